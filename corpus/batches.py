@@ -1,0 +1,117 @@
+"""Batches: new or changed posts, tombstones, and the posts' media packed into one file."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from corpus.digests import digest, sha256
+from corpus.parquet import read_parquet, to_parquet
+from corpus.posts import post_files
+from corpus.records import Post
+from corpus.units import Unit, Units
+
+PACK = "media.pack"
+OFFSETS = "media.parquet"
+OFFSETS_SCHEMA = pa.schema({"sha256": pa.string(), "offset": pa.int64(), "size": pa.int64()})
+
+# A batch becomes one shard and is built in memory, so these bound both.
+MAX_POSTS = 1000
+MAX_MEDIA = 1000
+MAX_BYTES = 128 << 20
+
+
+class Version(NamedTuple):
+    """Enough of a stored post to tell whether it has changed."""
+
+    source: str
+    url: str | None
+    aliases: tuple[str, ...]
+    fingerprint: str
+    media: str
+
+
+def version_of(post: Post) -> Version:
+    media = digest([item.sha256 for item in post.media], post.label)
+    return Version(post.source, post.url, post.aliases, post.fingerprint, media)
+
+
+def versions(posts: Iterable[Post]) -> dict[str, Version]:
+    return {post.id: version_of(post) for post in posts}
+
+
+class BatchWriter:
+    """Gathers what differs from the known posts into batches, and keeps `known` up to date."""
+
+    def __init__(
+        self, batches: Units, known: dict[str, Version], on_commit: Callable[[str], None]
+    ) -> None:
+        self.known = known
+        self._batches = batches
+        self._on_commit = on_commit
+        self._posts: dict[str, Post] = {}
+        self._tombstones: set[str] = set()
+        self._media: dict[str, bytes] = {}
+        self._bytes = 0
+
+    def is_news(self, post: Post) -> bool:
+        old = self.known.get(post.id)
+        return old is None or (old.fingerprint, old.aliases) != (post.fingerprint, post.aliases)
+
+    def add(self, post: Post, media: Mapping[str, bytes]) -> None:
+        """`media` holds the bytes of the post's media by SHA-256."""
+        if not self.is_news(post):
+            return
+        self.known[post.id] = version_of(post)
+        self._posts[post.id] = post
+        self._tombstones.discard(post.id)
+        for checksum in {item.sha256 for item in post.media} - self._media.keys():
+            self._media[checksum] = media[checksum]
+            self._bytes += len(media[checksum])
+        if (
+            len(self._posts) >= MAX_POSTS
+            or len(self._media) >= MAX_MEDIA
+            or self._bytes >= MAX_BYTES
+        ):
+            self.flush()
+
+    def remove(self, post_id: str) -> None:
+        if self.known.pop(post_id, None):
+            self._posts.pop(post_id, None)
+            self._tombstones.add(post_id)
+
+    def flush(self) -> None:
+        if not (self._posts or self._tombstones):
+            return
+        posts = [self._posts[post_id] for post_id in sorted(self._posts)]
+        files = post_files(posts, self._tombstones)
+        # The posts hold their media's checksums, so this names all of the contents.
+        name = digest([sha256(data) for data in files.values()])
+        checksums = sorted({item.sha256 for post in posts for item in post.media})
+        blobs = [self._media[checksum] for checksum in checksums]
+        sizes = [len(blob) for blob in blobs]
+        offsets = list(accumulate(sizes, initial=0))[:-1]
+        files[OFFSETS] = to_parquet(pa.table([checksums, offsets, sizes], schema=OFFSETS_SCHEMA))
+        files[PACK] = b"".join(blobs)
+        counts = {"posts": len(posts), "media": len(blobs), "tombstones": len(self._tombstones)}
+        self._batches.commit(name, files, counts)
+        self._posts, self._tombstones, self._media, self._bytes = {}, set(), {}, 0
+        self._on_commit(name)
+
+
+class Pack:
+    """The media of one batch."""
+
+    def __init__(self, batch: Unit) -> None:
+        self._batch = batch
+
+    @cached_property
+    def places(self) -> dict[str, tuple[int, int]]:
+        """Offset and size by SHA-256."""
+        rows = read_parquet(self._batch, OFFSETS).to_pylist()
+        return {row["sha256"]: (row["offset"], row["size"]) for row in rows}
+
+    def read(self, checksums: Iterable[str]) -> dict[str, bytes]:
+        return self._batch.read_parts(PACK, {key: self.places[key] for key in checksums})

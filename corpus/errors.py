@@ -1,0 +1,23 @@
+"""The errors that tuwen reports without a traceback. Each says what is wrong and what to do."""
+
+
+class TuwenError(Exception):
+    exit_code = 1
+
+
+class InputError(TuwenError):
+    """A setting, an argument or a file of the user's cannot be used."""
+
+    exit_code = 2
+
+
+class ModelUnavailableError(InputError):
+    """Pretrained weights can be neither found nor fetched."""
+
+
+class UnreadableError(InputError):
+    """One record cannot be read. Steps set it aside and go on."""
+
+
+class WorkspaceError(TuwenError):
+    """The workspace is out of reach, damaged or in another writer's hands."""

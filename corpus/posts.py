@@ -1,0 +1,74 @@
+"""Posts as tables, and which version of each is current. Batches and shards share this form."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import asdict
+
+import pyarrow as pa
+
+from corpus.parquet import read_parquet, to_parquet
+from corpus.records import Post
+from corpus.units import Unit, Units
+
+POSTS = "posts.parquet"
+TOMBSTONES = "tombstones.parquet"
+SCHEMA = pa.schema(
+    {
+        "id": pa.string(),
+        "source": pa.string(),
+        "url": pa.string(),
+        "aliases": pa.list_(pa.string()),
+        "title": pa.string(),
+        "texts": pa.list_(pa.string()),
+        "media": pa.list_(
+            pa.struct({"sha256": pa.string(), "url": pa.string(), "kind": pa.string()})
+        ),
+        "author": pa.string(),
+        "published": pa.date32(),
+        "label": pa.string(),
+        "split": pa.string(),
+    }
+)
+
+
+def to_table(posts: Iterable[Post]) -> pa.Table:
+    return pa.Table.from_pylist([asdict(post) | {"id": post.id} for post in posts], SCHEMA)
+
+
+def from_table(table: pa.Table) -> list[Post]:
+    return [Post.from_fields(row) for row in table.drop_columns("id").to_pylist()]
+
+
+def post_files(posts: Iterable[Post], tombstones: Collection[str]) -> dict[str, bytes]:
+    removed = pa.table({"id": pa.array(sorted(tombstones), pa.string())})
+    return {POSTS: to_parquet(to_table(posts)), TOMBSTONES: to_parquet(removed)}
+
+
+def read_posts(unit: Unit, without: Collection[str] = ()) -> list[Post]:
+    posts = from_table(read_parquet(unit, POSTS))
+    return [post for post in posts if post.id not in without] if without else posts
+
+
+def read_tombstones(unit: Unit) -> list[str]:
+    return _ids(unit, TOMBSTONES) if unit.manifest.counts["tombstones"] else []
+
+
+def with_outdated(units: Units, names: Sequence[str]) -> list[tuple[Unit, set[str]]]:
+    """Each unit, in order, with the ids of its posts that a later one replaces or removes."""
+    later: set[str] = set()
+    result = []
+    for name in reversed(names):
+        unit = units[name]
+        ids = _ids(unit, POSTS)
+        result.append((unit, later.intersection(ids)))
+        later.update(ids, read_tombstones(unit))
+    return result[::-1]
+
+
+def current_posts(units: Units, names: Sequence[str]) -> Iterator[Post]:
+    for unit, outdated in with_outdated(units, names):
+        yield from read_posts(unit, without=outdated)
+
+
+def _ids(unit: Unit, file: str) -> list[str]:
+    ids: list[str] = read_parquet(unit, file, ["id"])["id"].to_pylist()
+    return ids

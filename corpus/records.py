@@ -1,0 +1,105 @@
+"""The records that flow from step to step."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+from corpus.digests import digest
+
+MediaKind = Literal["image", "video", "audio", "image_b"]
+Split = Literal["train", "val", "test"]
+
+
+class Document(BaseModel):
+    """A record that is stored or printed as JSON."""
+
+    model_config = ConfigDict(frozen=True)
+
+
+class SetAside(Document):
+    """A record that could not be read."""
+
+    source: str
+    reason: str
+    post: str | None = None
+    """The id of the post that it belongs to, if that was stored."""
+
+
+@dataclass(frozen=True)
+class Media:
+    sha256: str
+    url: str
+    """Where the bytes came from: a URL, or the path of an imported file."""
+    kind: MediaKind = "image"
+
+
+class Text(NamedTuple):
+    """What is matched against an image: one of a post's texts, under the post's title."""
+
+    title: str
+    body: str
+
+    @property
+    def key(self) -> str:
+        return digest(self.title, self.body)
+
+
+@dataclass(frozen=True)
+class Post:
+    source: str
+    url: str | None = None
+    aliases: tuple[str, ...] = ()
+    title: str = ""
+    texts: tuple[str, ...] = ()
+    media: tuple[Media, ...] = ()
+    author: str | None = None
+    published: date | None = None
+    label: str | None = None
+    split: Split | None = None
+
+    @classmethod
+    def from_fields(cls, fields: Mapping[str, Any]) -> "Post":
+        """The inverse of `asdict`, after a trip through a format that knows only lists."""
+        media = tuple(Media(**item) for item in fields["media"])
+        lists = {"aliases": tuple(fields["aliases"]), "texts": tuple(fields["texts"])}
+        return cls(**{**fields, **lists, "media": media})
+
+    @property
+    def id(self) -> str:
+        return url_id(self.url) if self.url else self.fingerprint
+
+    @property
+    def fingerprint(self) -> str:
+        """Names the content, wherever it was found."""
+        media = [(item.kind, item.sha256) for item in self.media]
+        published = self.published and self.published.isoformat()
+        return digest(self.title, self.texts, media, self.author, published, self.label, self.split)
+
+    @property
+    def titled_texts(self) -> list[Text]:
+        """A post that is only a title still has that to be found by."""
+        bodies = self.texts or (("",) if self.title else ())
+        return [Text(self.title, body) for body in bodies]
+
+    @property
+    def assigned_split(self) -> Split:
+        """The given split, or else 80/10/10 by id, so that a post never changes sides."""
+        if self.split:
+            return self.split
+        tenth = int(self.id, 16) % 10
+        return "test" if tenth == 0 else "val" if tenth == 1 else "train"
+
+
+def url_id(url: str) -> str:
+    """A site's move from http to https leaves its posts' ids alone."""
+    return digest(url.removeprefix("http://").removeprefix("https://"))
+
+
+class Line(NamedTuple):
+    """A line of writing in an image; the box is left, top, right, bottom as shares of its size."""
+
+    text: str
+    box: tuple[float, float, float, float]

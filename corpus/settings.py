@@ -1,0 +1,197 @@
+"""Every setting and its default: `tuwen.toml`, then `TUWEN_SECTION__KEY` variables, then flags."""
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar, get_args
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from corpus.errors import InputError
+
+DEFAULT_FILE = Path("tuwen.toml")
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+AnySection = TypeVar("AnySection", bound=Section)
+
+
+class Source(Section):
+    name: str = Field(min_length=1)
+    urls: tuple[str, ...] = ()
+    path: Path | None = None
+    scope: tuple[re.Pattern[str], ...] = ()
+    exclude: tuple[re.Pattern[str], ...] = ()
+    delay: float | None = Field(None, ge=0)
+    encoding: str = "utf-8-sig"
+
+    @field_validator("urls")
+    @classmethod
+    def _are_web_addresses(cls, urls: tuple[str, ...]) -> tuple[str, ...]:
+        for url in urls:
+            parts = urlsplit(url)
+            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+                raise ValueError(f'"{url}" is not an http(s) URL')
+            if parts.username is not None:
+                raise ValueError(
+                    f"the URL of {parts.hostname} holds a login, which is never stored"
+                )
+        return urls
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, encoding: str) -> str:
+        try:
+            "".encode(encoding)
+        except LookupError as error:
+            raise ValueError(str(error)) from None
+        return encoding
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if bool(self.urls) == bool(self.path):
+            raise ValueError("a source needs either `urls` or `path`")
+        return self
+
+
+class CrawlSettings(Section):
+    delay: float | None = Field(None, ge=0)
+    timeout: float = Field(30, gt=0)
+    max_pages: int = Field(100_000, ge=1)
+    user_agent: str = "tuwen/0.1 (image and text research crawler)"
+
+
+class OcrSettings(Section):
+    enabled: bool = True
+    model_dir: Path | None = None
+
+
+class ShardSettings(Section):
+    image_size: int = Field(384, ge=32, le=4096)
+    quality: int = Field(95, ge=1, le=100)
+
+
+class BackboneSettings(Section):
+    name: str = Field("google/siglip2-base-patch16-224", min_length=1)
+    revision: str | None = None
+    engine: Literal["auto", "openvino", "torch"] = "auto"
+
+
+class TrainSettings(Section):
+    method: Literal["adapter"] = "adapter"
+    epochs: int = Field(30, ge=0)
+    patience: int = Field(5, ge=1)
+    batch_size: int = Field(256, ge=2)
+    learning_rate: float = Field(3e-4, gt=0)
+    hidden_size: int = Field(512, ge=1)
+    dropout: float = Field(0.2, ge=0, lt=1)
+    seed: int = Field(0, ge=0)
+    min_posts: int = Field(100, ge=2)
+    max_posts: int = Field(100_000, ge=2)
+    retrain_growth: float = Field(0.2, ge=0)
+
+
+class BeamSettings(Section):
+    workers: int | None = Field(None, ge=1)
+
+
+class Settings(Section):
+    sources: tuple[Source, ...] = ()
+    crawl: CrawlSettings = CrawlSettings()
+    ocr: OcrSettings = OcrSettings()
+    shards: ShardSettings = ShardSettings()
+    backbone: BackboneSettings = BackboneSettings()
+    train: TrainSettings = TrainSettings()
+    beam: BeamSettings = BeamSettings()
+
+    @field_validator("sources")
+    @classmethod
+    def _have_distinct_names(cls, sources: tuple[Source, ...]) -> tuple[Source, ...]:
+        names = [source.name for source in sources]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise ValueError(f'two sources are named "{twice}"')
+        return sources
+
+    def with_targets(self, targets: Sequence[str], encoding: str | None = None) -> Self:
+        """These settings for the given source names, URLs and paths; none means every source."""
+        named = {source.name: source for source in self.sources}
+        chosen = [named.get(target) or _default_source(target) for target in targets]
+        sources = {source.name: dict(source) for source in chosen or self.sources}.values()
+        override = {"encoding": encoding} if encoding else {}
+        return _validated(type(self), dict(self, sources=[item | override for item in sources]))
+
+
+def load_settings(file: Path | None = None, flags: Sequence[str] = ()) -> Settings:
+    """Layer the file, the environment and `section.key=value` flags."""
+    tree = _read(file or DEFAULT_FILE) if file or DEFAULT_FILE.exists() else {}
+    for section, key, value in _overrides(os.environ, flags):
+        if not isinstance(table := tree.setdefault(section, {}), dict):
+            raise InputError(f"setting {section}.{key} cannot be set: {section} is not a section")
+        table[key] = value
+    return _validated(Settings, tree)
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        tree = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"{file}: cannot read the settings as UTF-8 TOML ({error})") from None
+    # A scheduled run starts in any folder, so paths follow the file.
+    sources = tree["sources"] if isinstance(tree.get("sources"), list) else []
+    for table, key in [(tree.get("ocr"), "model_dir"), *((source, "path") for source in sources)]:
+        if isinstance(table, dict) and isinstance(table.get(key), str):
+            table[key] = (file.parent / Path(table[key]).expanduser()).resolve()
+    return tree
+
+
+def _overrides(variables: Mapping[str, str], flags: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    for name, value in variables.items():
+        if value and (match := re.fullmatch(r"tuwen_(\w+?)__(\w+)", name.lower())):
+            yield *match.groups(), value
+    for flag in flags:
+        if not (match := re.fullmatch(r"(\w+)\.(\w+)=(.*)", flag)):
+            raise InputError(f'--set "{flag}": write it as section.key=value')
+        yield match.groups()
+
+
+def _default_source(target: str) -> Source:
+    if "://" in target:
+        name = target.partition("://")[2].rstrip("/")
+        return _validated(Source, {"name": name or target, "urls": [target]})
+    path = Path(target).expanduser().resolve()
+    return Source(name=str(path), path=path)
+
+
+def _validated(model: type[AnySection], tree: dict[str, Any]) -> AnySection:
+    try:
+        return model.model_validate(tree)
+    except ValidationError as error:
+        raise InputError("\n".join(map(_explain, error.errors()))) from None
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    where = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden":
+        given = problem["input"]
+        where += f".{next(iter(given))}" if isinstance(given, dict) and given else ""
+        known = list(_keys())
+        misplaced = [key for key in known if key.split(".")[-1] == where.split(".")[-1]]
+        closest = difflib.get_close_matches(where, misplaced or known, n=1, cutoff=0)
+        return f'unknown setting "{where}"; did you mean "{closest[0]}"?'
+    if problem["type"] == "value_error":
+        return f"setting {where}: {problem['ctx']['error']}"
+    given = "" if problem["type"] == "missing" else f" (got {problem['input']!r})"
+    return f"setting {where}: {problem['msg']}{given}"
+
+
+def _keys() -> Iterator[str]:
+    for name, field in Settings.model_fields.items():
+        section: Any = next(iter(get_args(field.annotation)), field.annotation)
+        yield from (f"{name}.{key}" for key in section.model_fields)

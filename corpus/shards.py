@@ -1,0 +1,165 @@
+"""Shards: one batch as a WebDataset tar of (media, post, OCR) tuples, with tables beside it.
+
+The tar holds `KEY.jpg`, `KEY.txt` and `KEY.json` for each image of each post. The tables let later
+steps find words and pictures without walking the tar, and hold the posts that have no image.
+"""
+
+import io
+import json
+import tarfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+
+from corpus.digests import sha256
+from corpus.parquet import read_parquet, to_parquet
+from corpus.posts import post_files, with_outdated
+from corpus.records import Line, Post, SetAside, Text
+from corpus.units import Unit, Units
+from corpus.words import segment
+
+TUPLES = "tuples.tar"
+TEXTS = "texts.parquet"
+IMAGES = "images.parquet"
+LINES_TYPE = pa.list_(pa.struct({"text": pa.string(), "box": pa.list_(pa.float32())}))
+_TERMS = {"terms": pa.list_(pa.int64()), "counts": pa.list_(pa.int32())}
+TEXTS_SCHEMA = pa.schema({"key": pa.string(), "title": pa.string(), "body": pa.string(), **_TERMS})
+IMAGES_SCHEMA = pa.schema(
+    {
+        "sha256": pa.string(),
+        "jpeg_sha256": pa.string(),
+        "offset": pa.int64(),
+        "size": pa.int64(),
+        "ocr": pa.string(),
+        "lines": LINES_TYPE,
+        **_TERMS,
+    }
+)
+
+
+@dataclass(frozen=True)
+class PreparedImage:
+    jpeg: bytes
+    lines: Sequence[Line] | None
+    """None when OCR was not run, which is not the same as no writing."""
+
+    @property
+    def ocr(self) -> str | None:
+        return None if self.lines is None else join_lines(self.lines)
+
+
+def join_lines(lines: Iterable[Line]) -> str:
+    return "\n".join(line.text for line in lines)
+
+
+def commit_shard(
+    shards: Units,
+    name: str,
+    posts: Sequence[Post],
+    tombstones: Sequence[str],
+    images: Mapping[str, PreparedImage],
+    set_aside: Sequence[SetAside],
+) -> None:
+    """`images` holds the readable ones by the SHA-256 of their original bytes."""
+    texts = {text: segment(text) for post in posts for text in post.titled_texts}
+    writing = {key: segment(Text("", image.ocr or "")) for key, image in images.items()}
+    sink = io.BytesIO()
+    offsets: dict[str, int] = {}
+    tuples = 0
+    with tarfile.open(fileobj=sink, mode="w", format=tarfile.USTAR_FORMAT) as tar:
+        for post in posts:
+            fields = _post_fields(post) | {"words": [texts[t].words for t in post.titled_texts]}
+            caption = "\n".join(filter(None, next(iter(post.titled_texts), ())))
+            for number, media in enumerate(post.media):
+                if image := images.get(media.sha256):
+                    key = f"{post.id}-{number:04}"  # a dot would split the key
+                    offsets[media.sha256] = tar.offset + tarfile.BLOCKSIZE
+                    own = {"sha256": media.sha256, "image_url": media.url, "ocr": image.ocr}
+                    own_words = {"ocr_words": writing[media.sha256].words}
+                    document = json.dumps(fields | own | own_words, ensure_ascii=False)
+                    _add(tar, f"{key}.jpg", image.jpeg)
+                    _add(tar, f"{key}.txt", caption.encode())
+                    _add(tar, f"{key}.json", document.encode())
+                    tuples += 1
+    text_rows = [
+        {"key": text.key, **text._asdict(), **_term_columns(segmented.terms)}
+        for text, segmented in texts.items()
+    ]
+    image_rows = [
+        {
+            "sha256": key,
+            "jpeg_sha256": sha256(image.jpeg),
+            "offset": offsets[key],
+            "size": len(image.jpeg),
+            "ocr": image.ocr,
+            "lines": None if image.lines is None else [line._asdict() for line in image.lines],
+            **_term_columns(writing[key].terms),
+        }
+        for key, image in images.items()
+    ]
+    files = post_files(posts, tombstones) | {
+        TUPLES: sink.getvalue(),
+        TEXTS: to_parquet(pa.Table.from_pylist(text_rows, TEXTS_SCHEMA)),
+        IMAGES: to_parquet(pa.Table.from_pylist(image_rows, IMAGES_SCHEMA)),
+    }
+    counts = {"posts": len(posts), "tombstones": len(tombstones), "tuples": tuples}
+    shards.commit(name, files, counts, set_aside)
+
+
+def set_aside_in(shards: Units, names: Sequence[str]) -> list[SetAside]:
+    """The unreadable images of posts that are still current."""
+    if not any(shards[name].manifest.set_aside for name in names):
+        return []
+    return [
+        record
+        for unit, outdated in with_outdated(shards, names)
+        for record in unit.manifest.set_aside
+        if record.post not in outdated
+    ]
+
+
+class Shard:
+    def __init__(self, unit: Unit) -> None:
+        self.unit = unit
+
+    @cached_property
+    def texts(self) -> pa.Table:
+        """A row for each distinct text."""
+        return read_parquet(self.unit, TEXTS)
+
+    @cached_property
+    def images(self) -> pa.Table:
+        """A row for each distinct readable image."""
+        return read_parquet(self.unit, IMAGES)
+
+    def read_jpegs(self, checksums: Iterable[str]) -> dict[str, bytes]:
+        """Pictures from the tar, by `jpeg_sha256`."""
+        rows = self.images.select(["jpeg_sha256", "offset", "size"]).to_pylist()
+        places = {row["jpeg_sha256"]: (row["offset"], row["size"]) for row in rows}
+        return self.unit.read_parts(TUPLES, {key: places[key] for key in checksums})
+
+
+def _post_fields(post: Post) -> dict[str, object]:
+    return {
+        "id": post.id,
+        "source": post.source,
+        "url": post.url,
+        "title": post.title,
+        "texts": post.texts,
+        "author": post.author,
+        "published": post.published and post.published.isoformat(),
+        "label": post.label,
+        "split": post.assigned_split,
+    }
+
+
+def _term_columns(terms: Mapping[int, int]) -> dict[str, list[int]]:
+    return {"terms": list(terms), "counts": list(terms.values())}
+
+
+def _add(tar: tarfile.TarFile, name: str, data: bytes) -> None:
+    member = tarfile.TarInfo(name)  # its time and owner are zero, so equal shards are equal bytes
+    member.size = len(data)
+    tar.addfile(member, io.BytesIO(data))

@@ -1,0 +1,122 @@
+"""The one rule of storage: a unit is files named by checksum, and a manifest that is put last."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any
+
+from pydantic import ValidationError
+
+from corpus.digests import sha256
+from corpus.errors import WorkspaceError
+from corpus.records import Document, SetAside
+from corpus.store import Store
+
+
+class File(Document):
+    sha256: str
+    size: int
+
+
+class Manifest(Document):
+    files: dict[str, File]
+    counts: dict[str, int]
+    set_aside: tuple[SetAside, ...]
+    details: dict[str, Any]
+
+
+class Tally(Document):
+    """What a step did: units made and reused, and records set aside."""
+
+    made: int = 0
+    reused: int = 0
+    set_aside: int = 0
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(**{name: count + getattr(other, name) for name, count in self})
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A committed unit."""
+
+    store: Store
+    folder: str
+    manifest: Manifest
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.folder).name
+
+    def url(self, file: str) -> str:
+        return self.store.url(self._path(file))
+
+    def read(self, file: str) -> bytes:
+        whole = self.manifest.files[file]
+        return self.read_parts(file, {whole.sha256: (0, whole.size)})[whole.sha256]
+
+    def read_parts(self, file: str, places: Mapping[str, tuple[int, int]]) -> dict[str, bytes]:
+        """Parts of a file, given their offset and size by SHA-256, in one request."""
+        if not any(size for _, size in places.values()):
+            return dict.fromkeys(places, b"")
+        start = min(offset for offset, _ in places.values())
+        end = max(offset + size for offset, size in places.values())
+        try:
+            span = self.store.read(self._path(file), start, end)
+        except FileNotFoundError:
+            raise _damaged(self.url(file), "is missing") from None
+        parts = {key: span[at - start : at - start + size] for key, (at, size) in places.items()}
+        if any(sha256(part) != checksum for checksum, part in parts.items()):
+            raise _damaged(self.url(file), "does not match its checksum")
+        return parts
+
+    def _path(self, file: str) -> str:
+        checksum = self.manifest.files[file].sha256
+        return f"{self.folder}/{checksum}{PurePosixPath(file).suffix}"
+
+
+@dataclass(frozen=True)
+class Units:
+    """The units of one kind."""
+
+    store: Store
+    kind: str
+
+    def committed(self) -> set[str]:
+        names = self.store.list(self.kind)
+        return {name.removesuffix(".json") for name in names if name.endswith(".json")}
+
+    def __contains__(self, name: str) -> bool:
+        return self.store.exists(f"{self.kind}/{name}.json")
+
+    def __getitem__(self, name: str) -> Unit:
+        folder = f"{self.kind}/{name}"
+        try:
+            manifest = Manifest.model_validate_json(self.store.read(f"{folder}.json"))
+        except (FileNotFoundError, ValidationError):
+            raise _damaged(self.store.url(f"{folder}.json"), "is missing or unreadable") from None
+        return Unit(self.store, folder, manifest)
+
+    def commit(
+        self,
+        name: str,
+        files: Mapping[str, bytes],
+        counts: Mapping[str, int] | None = None,
+        set_aside: Sequence[SetAside] = (),
+        details: Mapping[str, Any] | None = None,
+    ) -> bool:
+        """Store a unit. False if one of this name came first, and stands."""
+        manifest = Manifest(
+            files={file: File(sha256=sha256(data), size=len(data)) for file, data in files.items()},
+            counts=dict(counts or {}),
+            set_aside=tuple(set_aside),
+            details=dict(details or {}),
+        )
+        unit = Unit(self.store, f"{self.kind}/{name}", manifest)
+        for file, data in files.items():
+            self.store.put(unit._path(file), data)
+        return self.store.put(f"{unit.folder}.json", manifest.model_dump_json(indent=1).encode())
+
+
+def _damaged(url: str, how: str) -> WorkspaceError:
+    return WorkspaceError(f"{url} {how}; restore it from a copy of the workspace")

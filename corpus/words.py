@@ -1,0 +1,60 @@
+"""Cut text into words, and into the terms that lexical matching counts."""
+
+import hashlib
+import logging
+import re
+import unicodedata
+import warnings
+from collections import Counter
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+from corpus.machine import cache_folder
+from corpus.records import Text
+
+TERM_IDS = 1 << 62
+TITLE_WEIGHT = 3
+HAN_PAIR = re.compile(r"(?=([\u3400-\u9fff]{2}))")
+HAS_LETTER = re.compile(r"[^\W_]")
+
+
+class Segmented(NamedTuple):
+    words: list[str]
+    terms: dict[int, int]
+    """How often each term occurs, by its id: a hash below TERM_IDS, so no vocabulary is kept."""
+
+
+def segment(text: Text) -> Segmented:
+    """Terms are jieba's words and, since names and OCR slips defeat it, pairs of characters."""
+    words: list[str] = []
+    terms: Counter[int] = Counter()
+    for part, weight in ((text.title, TITLE_WEIGHT), (text.body, 1)):
+        folded = _fold(part)
+        cut = [word for word in _jieba().cut(folded) if HAS_LETTER.search(word)] if folded else []
+        words += cut
+        pairs = HAN_PAIR.findall(folded)
+        for term, count in Counter([*cut, *(f" {pair}" for pair in pairs)]).items():
+            terms[_term_id(term)] += count * weight
+    return Segmented(words, dict(terms))
+
+
+def _fold(text: str) -> str:
+    """Full-width and upper-case forms match their plain ones."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+@lru_cache(maxsize=1 << 18)
+def _term_id(term: str) -> int:
+    data = term.encode(errors="replace")
+    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), "little") % TERM_IDS
+
+
+@cache
+def _jieba() -> Any:
+    with warnings.catch_warnings(action="ignore"):
+        import jieba
+
+    jieba.setLogLevel(logging.WARNING)
+    tokenizer = jieba.Tokenizer()
+    tokenizer.tmp_dir = str(cache_folder("jieba"))  # the default is shared between users
+    return tokenizer
