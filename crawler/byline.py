@@ -1,0 +1,41 @@
+"""A post's author and date, from the lines around its title or from the page's metadata."""
+
+import re
+from collections.abc import Iterable, Mapping
+from datetime import date
+
+from corpus.dates import find_date
+
+MAX_LENGTH = 120
+AUTHOR_LABELS = "作者|撰稿人?|供稿人?|发布者|发布人|记者|Author|Posted by"
+OTHER_LABELS = (
+    r"(?:发布|发表|更新|添加|创建)(?:时间|日期)|(?:文章|信息)?来源|(?:责任)?编辑|审核人?|摄影|字体|"
+    r"(?:浏览|阅读|点击|访问)(?:次数|量|数)?|Posted on|Published|Views"
+)
+LABEL = re.compile(rf"(?:{AUTHOR_LABELS}|{OTHER_LABELS})\s*[:：]|发[布表]于", re.IGNORECASE)
+AUTHOR = re.compile(
+    rf"(?:{AUTHOR_LABELS})\s*[:：](.*?)(?=(?:{AUTHOR_LABELS}|{OTHER_LABELS}|时间|日期)\s*[:：]"
+    r"|[|｜【\[]|\d{4}\s*[-/.年]|$)",
+    re.IGNORECASE,
+)
+DATE_META = ("article:published_time", "pubdate", "publishdate", "dc.date")
+AUTHOR_META = ("article:author", "author", "dc.creator")
+
+
+def is_labelled(line: str) -> bool:
+    return len(line) <= MAX_LENGTH and "。" not in line and bool(LABEL.search(line))
+
+
+def is_dateline(line: str) -> bool:
+    """A date, with at most a name or a weekday beside it."""
+    return len(re.sub(r"[\d\W]", "", line)) <= 16 and "。" not in line and bool(find_date(line))
+
+
+def find_published(lines: Iterable[str], meta: Mapping[str, str]) -> date | None:
+    candidates = [*lines, *(meta[name] for name in DATE_META if name in meta)]
+    return next(filter(None, map(find_date, candidates)), None)
+
+
+def find_author(lines: Iterable[str], meta: Mapping[str, str]) -> str | None:
+    named = [name.strip(" ·/,，") for line in lines for name in AUTHOR.findall(line)]
+    return next(filter(None, [*named, *(meta.get(name) for name in AUTHOR_META)]), None)

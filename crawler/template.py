@@ -1,0 +1,54 @@
+"""What a site repeats from page to page, and so is not any one post's content."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+
+from corpus.records import Document
+from crawler.page import Block, Page
+
+VERSION = 1
+SAMPLE_PAGES = 200
+MIN_PAGES = 4
+
+
+class Template(Document):
+    furniture: frozenset[str] = frozenset()
+    shared_titles: frozenset[str] = frozenset()
+    """`<title>`s that name the site or a section and not the page."""
+
+    def is_furniture(self, block: Block) -> bool:
+        return _mark(block) in self.furniture
+
+
+def learn_template(pages: Sequence[Page]) -> Template:
+    """Furniture fills one place on most pages that have that place.
+
+    The place matters: a post's picture is still its own when a sidebar shows it on every page.
+    """
+    pages_with_place: Counter[str] = Counter()
+    pages_with_block: Counter[tuple[str, str]] = Counter()
+    titles: Counter[str] = Counter()
+    # One page under several URLs is no evidence of repetition.
+    layouts = {frozenset((_place(b), _mark(b)) for b in page.blocks): page for page in pages}
+    for blocks, page in layouts.items():
+        pages_with_place.update({place for place, _ in blocks})
+        pages_with_block.update(blocks)
+        titles[page.title] += 1
+    return Template(
+        furniture=frozenset(
+            mark
+            for (place, mark), count in pages_with_block.items()
+            if count >= max(MIN_PAGES, pages_with_place[place] / 2)
+        ),
+        shared_titles=frozenset(title for title, count in titles.items() if count >= MIN_PAGES),
+    )
+
+
+def _place(block: Block) -> str:
+    return f"{block.box.place}/img" if block.image else block.box.place
+
+
+def _mark(block: Block) -> str:
+    content = f"{_place(block)} {block.image or block.text}"
+    return hashlib.blake2b(content.encode(), digest_size=8).hexdigest()
