@@ -1,0 +1,92 @@
+"""Convert a backbone for OpenVINO, and keep the result only if it agrees with torch."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import openvino
+import torch
+from PIL import Image
+
+from corpus.machine import cores
+from modeling.engine import Engine, Floats, normalise
+from modeling.openvino_engine import (
+    DESCRIPTION,
+    IMAGE_GRAPH,
+    TEXT_GRAPH,
+    TOKENIZER,
+    Description,
+    OpenVinoEngine,
+    PixelLayout,
+)
+from modeling.torch_engine import TorchEngine
+
+MIN_COSINE = 0.999
+PROBE_TEXTS = ["图", "2026 年 Campus 学术报告会，欢迎参加。", "a red bicycle by the lake " * 20]
+
+
+def convert(weights: Path, target: Path) -> str | None:
+    """Fill `target` for OpenVinoEngine. Returns the reason if this backbone must stay on torch."""
+    reference = TorchEngine(weights, cores(), torch.device("cpu"))
+    try:
+        _export(reference, target)
+        cosines = (_probe(OpenVinoEngine(target, cores())) * _probe(reference)).sum(axis=1)
+    except OSError:
+        raise  # a full disk says nothing about the backbone
+    except Exception as error:  # tracing fails in as many ways as there are architectures
+        return f"it does not convert ({type(error).__name__}: {str(error)[:200]})"
+    if not cosines.min() >= MIN_COSINE:
+        return f"its converted vectors stray from torch's (cosine {cosines.min():.4f})"
+    return None
+
+
+def _export(engine: TorchEngine, target: Path) -> None:
+    pixels = _pixel_layout(engine.image_processor)
+    tokens = engine.layout.pack([engine.tokenise("a"), engine.tokenise("a b c")])
+    towers: dict[str, tuple[torch.nn.Module, list[Any]]] = {
+        IMAGE_GRAPH: (engine.image_tower, [pixels.pack(_probe_images()[:2])]),
+        TEXT_GRAPH: (
+            engine.text_tower,
+            list(tokens if engine.text_tower.uses_mask else tokens[:1]),
+        ),
+    }
+    for file, (tower, inputs) in towers.items():
+        with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+            graph = openvino.convert_model(
+                tower,
+                example_input=tuple(map(torch.from_numpy, inputs)),
+                input=[[-1, *example.shape[1:]] for example in inputs],
+            )
+        try:
+            openvino.save_model(graph, target / file, compress_to_fp16=False)
+        except RuntimeError as error:
+            raise OSError(f"cannot write {target / file}: {error}") from error
+    (target / TOKENIZER).write_text(engine.tokenizer.backend_tokenizer.to_str(), encoding="utf-8")
+    description = Description(tokens=engine.layout, pixels=pixels)
+    (target / DESCRIPTION).write_text(description.model_dump_json())
+
+
+def _pixel_layout(processor: Any) -> PixelLayout:
+    crops = getattr(processor, "do_center_crop", False)
+    size = processor.crop_size if crops else processor.size
+    return PixelLayout(
+        width=size["width"],
+        height=size["height"],
+        shortest_edge=processor.size.get("shortest_edge") if crops else None,
+        resample=int(processor.resample),
+        mean=processor.image_mean,
+        std=processor.image_std,
+    )
+
+
+def _probe_images() -> list[Image.Image]:
+    blots = np.random.default_rng(0).integers(0, 256, (3, 6, 6, 3), np.uint8)
+    sizes = [(400, 300), (250, 500), (224, 224)]
+    return [Image.fromarray(blot).resize(size) for blot, size in zip(blots, sizes, strict=True)]
+
+
+def _probe(engine: Engine) -> Floats:
+    windows = [engine.tokenise(text)[: engine.layout.room] for text in PROBE_TEXTS]
+    texts = engine.encode_tokens(*engine.layout.pack(windows))
+    return normalise(np.concatenate([texts, engine.encode_images(_probe_images())]))

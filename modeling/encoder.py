@@ -1,0 +1,128 @@
+"""Frozen features of images and of whole posts, from the fastest engine that applies."""
+
+import platform
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, lru_cache
+from importlib.metadata import version
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from filelock import FileLock
+from PIL import Image
+
+from corpus import progress
+from corpus.digests import digest
+from corpus.errors import InputError
+from corpus.machine import cache_folder
+from corpus.records import Text
+from modeling.engine import Engine, Floats, normalise
+from modeling.weights import Backbone, backbone_folder
+
+VERSION = 1
+MAX_WINDOWS = 16
+REFUSAL = "refusal.txt"
+
+Input = TypeVar("Input")
+
+
+class Encoder:
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+
+    def images(self, images: Iterable[Image.Image]) -> Floats:
+        return self._in_batches(self.engine.encode_images, images)
+
+    def texts(self, texts: Sequence[Text]) -> Floats:
+        """A text's vector is its title's plus the mean of its body's windows."""
+        parts = [[self._windows(part) for part in text if part.strip()] or [[[]]] for text in texts]
+        layout = self.engine.layout
+        encoded = iter(
+            self._in_batches(
+                lambda windows: self.engine.encode_tokens(*layout.pack(windows)),
+                (window for text in parts for part in text for window in part),
+            )
+        )
+        pooled = [
+            np.sum([np.mean(list(islice(encoded, len(part))), axis=0) for part in text], axis=0)
+            for text in parts
+        ]
+        return normalise(np.stack(pooled))
+
+    def _windows(self, text: str) -> list[list[int]]:
+        """Equal stretches that each fit the encoder; of a very long text, an even sample."""
+        layout = self.engine.layout
+        plain = " ".join(text.split())
+        tokens = self.engine.tokenise(plain.lower() if layout.lower_case else plain)
+        count = max(1, -(-len(tokens) // layout.room))
+        edges = [len(tokens) * number // count for number in range(count + 1)]
+        kept = min(count, MAX_WINDOWS)
+        chosen = (number * count // kept for number in range(kept))
+        return [tokens[edges[number] : edges[number + 1]] for number in chosen]
+
+    def _in_batches(
+        self, encode: Callable[[list[Input]], Floats], inputs: Iterable[Input]
+    ) -> Floats:
+        remaining = iter(inputs)
+        batches = iter(lambda: list(islice(remaining, self.engine.batch_size)), [])
+        return normalise(np.concatenate([encode(batch) for batch in batches]))
+
+
+@lru_cache(maxsize=2)
+def load_encoder(backbone: Backbone, engine: str, threads: int) -> Encoder:
+    if converted := tuned_folder(backbone, engine):
+        from modeling.openvino_engine import OpenVinoEngine
+
+        return Encoder(OpenVinoEngine(converted, threads))
+    from modeling.torch_engine import TorchEngine
+
+    return Encoder(TorchEngine(backbone_folder(backbone), threads))
+
+
+def tuned_folder(backbone: Backbone, engine: str) -> Path | None:
+    """The backbone converted for OpenVINO, once per machine; None where torch is to run it."""
+    if engine == "torch" or uses_gpu(engine):
+        return None
+    name = digest(backbone.identity, VERSION, version("openvino"), platform.machine())
+    folder = cache_folder("openvino") / name
+    if not folder.exists():
+        with FileLock(folder.with_suffix(".lock")):
+            if not folder.exists():
+                _convert(backbone, folder)
+    if not (folder / REFUSAL).exists():
+        return folder
+    if engine == "openvino":
+        raise InputError(
+            f"{backbone.name} cannot run on OpenVINO: {(folder / REFUSAL).read_text('utf-8')}; "
+            "leave backbone.engine at auto"
+        )
+    return None
+
+
+@cache
+def uses_gpu(engine: str) -> bool:
+    # Asking torch takes seconds, so it is asked only where a driver is installed.
+    if engine == "openvino" or not (shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists()):
+        return False
+    from modeling.devices import best_device
+
+    return best_device().type == "cuda"
+
+
+def _convert(backbone: Backbone, folder: Path) -> None:
+    from modeling.conversion import convert
+
+    weights = backbone_folder(backbone)
+    draft = folder.with_suffix(".draft")
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir()
+    with progress.bar("tune the backbone for this CPU (once)"):
+        refusal = convert(weights, draft)
+    if refusal:
+        progress.note(f"{backbone.name} stays on torch: {refusal}")
+        shutil.rmtree(draft)
+        draft.mkdir()
+        (draft / REFUSAL).write_text(refusal, "utf-8")
+    draft.rename(folder)

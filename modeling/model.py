@@ -1,0 +1,151 @@
+"""A model: frozen statistics and adapters that turn features into what the score compares."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from modeling import terms as lexical
+from modeling.engine import Floats, normalise
+from modeling.items import Items
+from modeling.scoring import Fusion, score, score_alike
+from modeling.terms import Idf
+
+REFERENCES = 512
+HUB_NEIGHBOURS = 10
+HUB_STRENGTH = 0.5
+# The mean of very few vectors is mostly those vectors, so it is pulled towards zero.
+MEAN_PRIOR = 4
+
+
+class Transfer(NamedTuple):
+    """x + g(x), where g's batch norm has been folded into its first layer."""
+
+    hidden_weight: Floats
+    hidden_bias: Floats
+    output_weight: Floats
+    output_bias: Floats
+
+    def __call__(self, vectors: Floats) -> Floats:
+        hidden = np.maximum(vectors @ self.hidden_weight.T + self.hidden_bias, 0)
+        return normalise(vectors + hidden @ self.output_weight.T + self.output_bias)
+
+
+class Centres(NamedTuple):
+    """What is subtracted from each kind of feature."""
+
+    text: Floats
+    image: Floats
+    writing: Floats
+
+
+class Averages(NamedTuple):
+    """Over the references: the zero from which hubness and a search's scores are measured."""
+
+    text_hubness: float = 0
+    image_hubness: float = 0
+    across: float = 0
+    text_alike: float = 0
+    image_alike: float = 0
+
+
+@dataclass(frozen=True)
+class Model:
+    idf: Idf
+    centres: Centres
+    reference_texts: Items
+    reference_images: Items
+    """Features of a fixed sample of the corpus."""
+    text_transfer: Transfer | None = None
+    image_transfer: Transfer | None = None
+    fusion: Fusion = field(default_factory=Fusion)
+    averages: Averages = field(default_factory=Averages)
+
+    @classmethod
+    def fit(cls, texts: Items, images: Items) -> "Model":
+        """The untrained model. It never sees which text goes with which image."""
+        assert images.writing is not None
+        writing = images.writing[images.has_terms]
+        centres = Centres(
+            text=_mean(texts.vectors if len(texts) else writing),
+            image=_mean(images.vectors),
+            writing=_mean(writing if len(writing) else texts.vectors),
+        )
+        idf = Idf.fit(lexical.stack([texts.terms, images.terms]))
+        return cls(idf, centres, texts[:REFERENCES], images[:REFERENCES]).calibrated()
+
+    def calibrated(self) -> "Model":
+        """With the neutral value and the averages measured for its present weights."""
+        texts, images = self._references
+        with_writing = images[np.flatnonzero(images.has_terms)]
+        visual = texts.vectors @ with_writing.vectors.T
+        neutral = _average(score(self.fusion, texts, with_writing) - visual)
+        fusion = self.fusion._replace(neutral=neutral)
+        across = score(fusion, texts, images)
+        averages = Averages(
+            text_hubness=_average(_hubness(across)),
+            image_hubness=_average(_hubness(across.T)),
+            across=_average(across),
+            text_alike=_average(score_alike(texts, texts)[np.triu_indices(len(texts), 1)]),
+            image_alike=_average(score_alike(images, images)[np.triu_indices(len(images), 1)]),
+        )
+        return replace(self, fusion=fusion, averages=averages)
+
+    def project(self, features: Items) -> Items:
+        """Enough for a query, whose own hubness would shift all of its scores alike."""
+        terms = self.idf.weigh(features.terms)
+        if features.writing is None:
+            vectors = _adapt(features.vectors, self.centres.text, self.text_transfer)
+            return replace(features, vectors=vectors, terms=terms)
+        vectors = _adapt(features.vectors, self.centres.image, self.image_transfer)
+        writing = _adapt(features.writing, self.centres.writing, self.text_transfer)
+        writing *= features.has_terms[:, None]
+        return replace(features, vectors=vectors, terms=terms, writing=writing)
+
+    def embed(self, features: Items) -> Items:
+        items = self.project(features)
+        texts, images = self._references
+        if items.modality == "text":
+            hubness = _hubness(self.score(items, images)) - self.averages.text_hubness
+        else:
+            hubness = _hubness(self.score(texts, items).T) - self.averages.image_hubness
+        return replace(items, hubness=hubness.astype(np.float32))
+
+    def score(self, texts: Items, images: Items) -> Floats:
+        return score(self.fusion, texts, images)
+
+    def match(self, queries: Items, items: Items) -> Floats:
+        """A row for each query, of either modality; zero is what an unrelated item scores."""
+        if queries.modality == items.modality:
+            is_text = items.modality == "text"
+            zero = self.averages.text_alike if is_text else self.averages.image_alike
+            return score_alike(queries, items) - np.float32(zero)
+        is_text = queries.modality == "text"
+        across = self.score(queries, items) if is_text else self.score(items, queries).T
+        return across - np.float32(self.averages.across)
+
+    @cached_property
+    def _references(self) -> tuple[Items, Items]:
+        return self.project(self.reference_texts), self.project(self.reference_images)
+
+
+def _adapt(features: Floats, centre: Floats, transfer: Transfer | None) -> Floats:
+    centred = normalise(features - centre)
+    return transfer(centred) if transfer else centred
+
+
+def _hubness(scores: Floats) -> Floats:
+    """From each row's best scores against the references."""
+    nearest = np.sort(scores, axis=1)[:, -HUB_NEIGHBOURS:]
+    return np.asarray(HUB_STRENGTH * nearest.sum(axis=1) / max(1, nearest.shape[1]), np.float32)
+
+
+def _mean(vectors: Floats) -> Floats:
+    return np.asarray(
+        vectors.sum(axis=0, dtype=np.float64) / (len(vectors) + MEAN_PRIOR), np.float32
+    )
+
+
+def _average(values: Floats) -> float:
+    return float(values.mean()) if values.size else 0.0

@@ -1,0 +1,95 @@
+"""The tuned CPU path: a converted backbone on OpenVINO, in bf16 where the CPU has it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import openvino
+from PIL import Image
+from tokenizers import Tokenizer
+
+from corpus.records import Document
+from modeling.engine import Floats, Ints, TokenLayout
+
+DESCRIPTION = "description.json"
+TOKENIZER = "tokenizer.json"
+IMAGE_GRAPH = "image.xml"
+TEXT_GRAPH = "text.xml"
+
+
+class PixelLayout(Document):
+    """How a picture becomes an image encoder's input."""
+
+    width: int
+    height: int
+    shortest_edge: int | None
+    """If set, the picture keeps its shape at this size, and its centre is cut out."""
+    resample: int
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+    def pack(self, images: Sequence[Image.Image]) -> Floats:
+        pixels = np.stack([np.asarray(self._fit(image)) for image in images]).astype(np.float32)
+        pixels -= 255 * np.array(self.mean, np.float32)
+        pixels /= 255 * np.array(self.std, np.float32)
+        return np.ascontiguousarray(pixels.transpose(0, 3, 1, 2))
+
+    def _fit(self, image: Image.Image) -> Image.Image:
+        if not self.shortest_edge:
+            return image.resize((self.width, self.height), self.resample)
+        width, height = (side * self.shortest_edge // min(image.size) for side in image.size)
+        left, top = (width - self.width) // 2, (height - self.height) // 2
+        resized = image.resize((width, height), self.resample)
+        return resized.crop((left, top, left + self.width, top + self.height))
+
+
+class Description(Document):
+    tokens: TokenLayout
+    pixels: PixelLayout
+
+
+class OpenVinoEngine:
+    """Each part loads when first used: a text query never pays for the image encoder."""
+
+    name = "OpenVINO"
+    batch_size = 8
+
+    def __init__(self, folder: Path, threads: int) -> None:
+        description = Description.model_validate_json((folder / DESCRIPTION).read_bytes())
+        self.layout = description.tokens
+        self._pixels = description.pixels
+        self._folder = folder
+        self._threads = threads
+
+    def tokenise(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
+
+    def encode_tokens(self, ids: Ints, mask: Ints) -> Floats:
+        graph = self._text_graph
+        return np.asarray(graph([ids, mask][: len(graph.inputs)])[0], np.float32)
+
+    def encode_images(self, images: Sequence[Image.Image]) -> Floats:
+        return np.asarray(self._image_graph(self._pixels.pack(images))[0], np.float32)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        tokenizer = Tokenizer.from_file(str(self._folder / TOKENIZER))
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        tokenizer.encode_special_tokens = True  # "<eos>" in a post is just text
+        return tokenizer
+
+    @cached_property
+    def _text_graph(self) -> Any:
+        return self._compile(TEXT_GRAPH)
+
+    @cached_property
+    def _image_graph(self) -> Any:
+        return self._compile(IMAGE_GRAPH)
+
+    def _compile(self, file: str) -> Any:
+        # Pinned, every worker process would sit on the same first core.
+        options = {"INFERENCE_NUM_THREADS": self._threads, "ENABLE_CPU_PINNING": False}
+        return openvino.Core().compile_model(self._folder / file, "CPU", options)

@@ -1,0 +1,134 @@
+"""Find pretrained weights, in a folder or on the hub, and name them by what they are."""
+
+import hashlib
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from corpus import progress
+from corpus.digests import digest
+from corpus.errors import ModelUnavailableError
+from corpus.machine import cache_folder
+from corpus.records import Document
+from corpus.settings import BackboneSettings, OcrSettings
+
+PINNED_REVISIONS = {"google/siglip2-base-patch16-224": "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"}
+BACKBONE_FILES = ["*.json", "*.txt", "*.model", "*.safetensors"]
+OLDER_WEIGHT_FILES = ["pytorch_model*.bin"]
+OCR_REPOSITORY = "PaddlePaddle/PP-OCRv6_small_{part}_onnx"
+OCR_FILES = ["inference.onnx", "inference.yml"]
+
+
+class Backbone(Document):
+    """A dual encoder, exactly: a model records it, and is only ever used with it."""
+
+    name: str
+    revision: str | None
+    identity: str
+
+
+@dataclass(frozen=True)
+class OcrWeights:
+    det: Path
+    rec: Path
+    identity: str
+
+
+def find_backbone(settings: BackboneSettings) -> Backbone:
+    folder = Path(settings.name).expanduser()
+    if folder.is_dir():
+        if not (folder / "config.json").is_file():
+            raise ModelUnavailableError(f"backbone.name: {folder} holds no config.json")
+        patterns = BACKBONE_FILES + OLDER_WEIGHT_FILES
+        identity = _identify(file for pattern in patterns for file in folder.glob(pattern))
+        return Backbone(name=str(folder.resolve()), revision=None, identity=identity)
+    revision = settings.revision or PINNED_REVISIONS.get(settings.name)
+    commit = _backbone_from_hub(settings.name, revision).name
+    return Backbone(name=settings.name, revision=commit, identity=digest(settings.name, commit))
+
+
+def backbone_folder(backbone: Backbone) -> Path:
+    if backbone.revision:
+        return _backbone_from_hub(backbone.name, backbone.revision)
+    folder = Path(backbone.name)
+    if not folder.is_dir() or find_backbone(BackboneSettings(name=backbone.name)) != backbone:
+        raise ModelUnavailableError(
+            f"the backbone in {folder} is gone or has changed since the model was trained; "
+            "put it back, or set backbone.name and `tuwen run` again"
+        )
+    return folder
+
+
+def find_ocr_weights(settings: OcrSettings) -> OcrWeights | None:
+    """None when OCR is switched off."""
+    if not settings.enabled:
+        return None
+    try:
+        det, rec = (
+            settings.model_dir.expanduser().resolve() / part
+            if settings.model_dir
+            else _from_hub(OCR_REPOSITORY.format(part=part), None, OCR_FILES)
+            for part in ("det", "rec")
+        )
+        files = [folder / name for folder in (det, rec) for name in OCR_FILES]
+        if missing := [file for file in files if not file.is_file()]:
+            raise ModelUnavailableError(f"{missing[0]} is missing")
+    except ModelUnavailableError as error:
+        raise ModelUnavailableError(
+            f"no OCR weights: {error}.\nEither set HF_ENDPOINT to a mirror of the hub (and leave "
+            "ocr.model_dir unset), or set ocr.model_dir to a folder that holds det/ and rec/, each "
+            f"with {' and '.join(OCR_FILES)}. To go without OCR, set ocr.enabled=false."
+        ) from None
+    return OcrWeights(det, rec, _identify(files))
+
+
+def _backbone_from_hub(name: str, revision: str | None) -> Path:
+    try:
+        folder = _from_hub(name, revision, BACKBONE_FILES)
+        if not any(folder.glob("*.safetensors")):
+            _from_hub(name, folder.name, OLDER_WEIGHT_FILES)
+    except ModelUnavailableError as error:
+        raise ModelUnavailableError(
+            f"no backbone: it is not a folder, and {error}.\nCheck backbone.name, set HF_ENDPOINT "
+            "to a mirror of the hub, or set backbone.name to a folder that holds the model."
+        ) from None
+    return folder
+
+
+def _from_hub(repository: str, revision: str | None, files: list[str]) -> Path:
+    """What is already downloaded is used as it is, so later runs need no network."""
+    from huggingface_hub import snapshot_download
+
+    def snapshot(offline: bool) -> Path:
+        return Path(
+            snapshot_download(
+                repository, revision=revision, allow_patterns=files, local_files_only=offline
+            )
+        )
+
+    with suppress(OSError, ValueError):
+        return snapshot(offline=True)
+    try:
+        with progress.bar(f"fetch {repository}"):
+            return snapshot(offline=False)
+    except Exception as error:  # the hub's, the HTTP client's or the disk's
+        cause = next((line for line in str(error).splitlines() if line), type(error).__name__)
+        raise ModelUnavailableError(
+            f"{repository} cannot be fetched from the hub ({cause.rstrip('.')})"
+        ) from None
+
+
+def _identify(files: Iterable[Path]) -> str:
+    return digest([(file.name, _checksum(file)) for file in sorted(files)])
+
+
+def _checksum(file: Path) -> str:
+    """Remembered while the file is untouched, since a backbone takes seconds to read."""
+    stat = file.stat()
+    memo = cache_folder("checksums") / digest(str(file.resolve()), stat.st_size, stat.st_ctime_ns)
+    if not (memo.is_file() and (checksum := memo.read_text())):
+        with file.open("rb") as stream:
+            checksum = hashlib.file_digest(stream, "sha256").hexdigest()
+        memo.write_text(checksum)
+    return checksum
