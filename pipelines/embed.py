@@ -1,0 +1,55 @@
+"""The `embed` step: each shard's vectors under the accepted model."""
+
+from dataclasses import dataclass
+
+from corpus.shards import Shard
+from corpus.units import Tally, Units
+from corpus.workspace import Workspace, Writer
+from modeling.features import feature_cache, inputs_of, read_features
+from modeling.model_unit import read_card, read_model
+from modeling.vectors import commit_vectors, wanted_vectors
+from pipelines.features import encode_shards
+from pipelines.runner import Runner
+from pipelines.tasks import Task
+
+
+@dataclass(frozen=True)
+class EmbedShard(Task):
+    workspace: Workspace
+    model: str
+    shard: str
+    name: str
+    located: dict[str, str]
+
+    @property
+    def target(self) -> tuple[Units, str]:
+        return self.workspace.vectors, self.name
+
+    def run(self, threads: int) -> None:
+        unit = self.workspace.models[self.model]
+        model = read_model(unit)
+        shard = Shard(self.workspace.shards[self.shard])
+        cache = feature_cache(self.workspace.store, read_card(unit).backbone)
+        texts, images = read_features(shard, cache, self.located)
+        commit_vectors(*self.target, shard, model.embed(texts), model.embed(images))
+
+
+def embed(writer: Writer, runner: Runner, engine: str) -> Tally:
+    workspace = writer.workspace
+    model, wanted = wanted_vectors(writer.snapshot)
+    committed = workspace.vectors.committed()
+    pending = [shard for shard, name in wanted.items() if name not in committed]
+    if not pending:
+        return Tally(reused=len(wanted))
+    backbone = read_card(workspace.models[model]).backbone
+    encoded = encode_shards(workspace, runner, engine, backbone, pending)
+    keys = {shard: inputs_of(Shard(workspace.shards[shard])).keys for shard in pending}
+    located, _ = feature_cache(workspace.store, backbone).plan(keys)
+    tasks = [
+        EmbedShard(
+            workspace, model, shard, wanted[shard], {key: located[key] for key in keys[shard]}
+        )
+        for shard in pending
+    ]
+    runner.run("embed: shards", tasks)
+    return encoded + Tally(made=len(tasks), reused=len(wanted) - len(tasks))

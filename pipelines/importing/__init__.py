@@ -1,0 +1,1 @@
+"""Users' tables and folders, as posts. The files are read where the command runs."""

@@ -1,0 +1,61 @@
+"""Search the live index, always with the model that made it."""
+
+from collections.abc import Iterator, Sequence
+
+from corpus import progress
+from corpus.digests import sha256
+from corpus.errors import InputError, ModelUnavailableError
+from corpus.indexes import live_index
+from corpus.machine import cores
+from corpus.media import decode
+from corpus.settings import Settings
+from corpus.shards import join_lines
+from corpus.workspace import Workspace
+from modeling.encoder import load_encoder
+from modeling.model_unit import read_card, read_model
+from modeling.ocr import load_reader
+from modeling.queries import image_features, text_features
+from modeling.weights import find_ocr_weights
+from retrieval.ranking import Hit, rank
+from retrieval.request import Request
+from retrieval.segment import Segment
+
+QUERIES_AT_ONCE = 64
+
+
+class Searcher:
+    def __init__(self, workspace: Workspace, settings: Settings) -> None:
+        index = live_index(workspace)
+        model = workspace.models[index.model]
+        self._settings = settings
+        self._model = read_model(model)
+        self._segments = [Segment(workspace.segments[name]) for name in index.segments]
+        self._encoder = load_encoder(read_card(model).backbone, settings.backbone.engine, cores())
+
+    def by_texts(self, queries: Sequence[str], request: Request) -> Iterator[list[Hit]]:
+        if not all(query.strip() for query in queries):
+            raise InputError("the query is empty")
+        for start in range(0, len(queries), QUERIES_AT_ONCE):
+            features = text_features(self._encoder, queries[start : start + QUERIES_AT_ONCE])
+            projected = self._model.project(features)
+            for row in range(len(projected)):
+                yield rank(self._model, self._segments, projected[row : row + 1], request)
+
+    def by_image(self, data: bytes, request: Request) -> list[Hit]:
+        features = image_features(self._encoder, data, self._writing(data), self._settings.shards)
+        return rank(self._model, self._segments, self._model.project(features), request)
+
+    def _writing(self, data: bytes) -> str:
+        image = decode(data)
+        checksum = sha256(data)
+        known = (segment.writing_in(checksum) for segment in self._segments)
+        if (writing := next((text for text in known if text is not None), None)) is not None:
+            return writing
+        try:
+            weights = find_ocr_weights(self._settings.ocr)
+        except ModelUnavailableError as error:
+            if self._settings.ocr.model_dir:
+                raise
+            progress.note(f"searching by the picture alone, without its writing: {error}")
+            return ""
+        return join_lines(load_reader(weights, cores()).read(image)) if weights else ""
