@@ -1,0 +1,81 @@
+"""`demo`: every step on the bundled site, then metrics and searches."""
+
+import shlex
+
+from corpus import progress
+from corpus.errors import InputError, ModelUnavailableError
+from corpus.settings import OcrSettings, Settings, Source
+from corpus.workspace import Workspace
+from flows import main as flows
+from flows.server import prefect_server
+from modeling.weights import find_ocr_weights
+from retrieval.request import Request
+from retrieval.search import Searcher
+from tuwen import display
+from tuwen.demo.server import SITE, serving
+from tuwen.evaluate import evaluate
+from tuwen.invocation import Invocation
+from tuwen.searches import search_image, search_texts
+from tuwen.status import read_status
+from tuwen.terminal import console
+
+SOURCE = "demo"
+MIN_POSTS = 20
+QUERIES = ["戴红围巾的雪人", "a sailing boat at sunset", "量子计算讲座海报"]
+NAME_ONLY_ON_A_POSTER = "欧阳星澜"
+QUERY_IMAGE = SITE / "thumbnails" / "panda-visit.jpg"
+WITHOUT_OCR = "OCR was not run; once its weights can be had, the next run fills it in."
+
+
+def tour(invocation: Invocation, port: int) -> None:
+    workspace = invocation.workspace
+    _refuse_real_data(workspace)
+    with serving(SITE, port) as url, prefect_server():
+        settings = _demo_settings(invocation.settings, url)
+        outcome = flows.run(workspace.location, settings)
+    has_ocr = settings.ocr.enabled
+    evaluation = evaluate(workspace)
+    searcher = Searcher(workspace, settings)
+    queries = [*QUERIES, NAME_ONLY_ON_A_POSTER] if has_ocr else QUERIES
+    results = search_texts(searcher, queries, Request(find="images", k=2))
+    results.append(search_image(searcher, QUERY_IMAGE, Request(find="posts", k=2)))
+
+    def show() -> None:
+        display.show_outcome(outcome, read_status(workspace))
+        if not has_ocr:
+            console().print(WITHOUT_OCR, style="yellow")
+        console().print()
+        display.show_evaluation(evaluation)
+        console().print(
+            f"\nThe site's files are in {SITE}. Give your own sites another workspace.\n"
+            f"Search as below with: tuwen search -w {shlex.quote(workspace.location)} 雪人"
+        )
+        display.show_results(results)
+
+    document = {**dict(outcome), "ocr": has_ocr, "evaluation": evaluation, "results": results}
+    invocation.answer(document, show)
+
+
+def _refuse_real_data(workspace: Workspace) -> None:
+    if workspace.store.list() and workspace.snapshot().reports.keys() - {SOURCE}:
+        raise InputError(
+            f"{workspace.location} holds your own sources, and the demo's posts are fictional; "
+            "name another workspace with -w"
+        )
+
+
+def _demo_settings(settings: Settings, url: str) -> Settings:
+    ocr = settings.ocr
+    try:
+        find_ocr_weights(ocr)
+    except ModelUnavailableError as error:
+        if ocr.model_dir:
+            raise
+        progress.note(f"going on without OCR: {error}")
+        ocr = OcrSettings(enabled=False)
+    changes = {
+        "sources": (Source(name=SOURCE, urls=(url,), delay=0),),
+        "ocr": ocr,
+        "train": settings.train.model_copy(update={"min_posts": MIN_POSTS}),
+    }
+    return settings.model_copy(update=changes)

@@ -1,0 +1,48 @@
+"""`evaluate`: the live model, on the workspace's test split or on a table of the user's."""
+
+from tempfile import TemporaryDirectory
+
+from corpus import progress
+from corpus.errors import InputError
+from corpus.indexes import live_index
+from corpus.settings import Settings
+from corpus.shards import set_aside_in
+from corpus.workspace import Workspace
+from modeling.evaluation import Evaluation, evaluate_given_pairs, evaluate_test_split
+from modeling.model_unit import read_card
+from modeling.weights import Backbone, find_ocr_weights
+from pipelines.features import encode_shards
+from pipelines.importing.step import import_sources
+from pipelines.prepare import prepare
+from pipelines.runner import Runner
+
+
+def evaluate(workspace: Workspace) -> Evaluation:
+    index = live_index(workspace)
+    return evaluate_test_split(workspace.models[index.model], workspace, index.shards)
+
+
+def evaluate_table(workspace: Workspace, settings: Settings) -> Evaluation:
+    """The settings' one source goes through a scratch workspace, and never into the user's."""
+    model = workspace.models[live_index(workspace).model]
+    with TemporaryDirectory(prefix="tuwen-evaluate-") as folder:
+        scratch = Workspace(folder)
+        shards = encode_in(scratch, settings, read_card(model).backbone)
+        return evaluate_given_pairs(model, scratch, shards)
+
+
+def encode_in(scratch: Workspace, settings: Settings, backbone: Backbone) -> tuple[str, ...]:
+    """Import, prepare and encode the settings' sources. Returns their shards."""
+    weights = find_ocr_weights(settings.ocr)
+    with scratch.writing() as writer, Runner(settings.beam) as runner:
+        for report in import_sources(writer, settings.sources).reports:
+            if report.error:
+                raise InputError(report.error)
+            for record in report.set_aside:
+                progress.note(f"set aside: {record.reason}")
+        prepare(writer, runner, settings.shards, weights)
+        shards = writer.snapshot.shards
+        for record in set_aside_in(scratch.shards, shards):
+            progress.note(f"set aside: {record.reason}")
+        encode_shards(scratch, runner, settings.backbone.engine, backbone, shards)
+        return shards

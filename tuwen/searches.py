@@ -1,0 +1,49 @@
+"""`search`: from what was typed to results."""
+
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+
+from corpus import media
+from corpus.dates import find_date
+from corpus.errors import InputError, UnreadableError
+from corpus.records import Document
+from retrieval.ranking import Hit
+from retrieval.request import Request
+from retrieval.search import Searcher
+
+
+class Result(Document):
+    query: str
+    hits: list[Hit]
+
+
+def search_texts(searcher: Searcher, queries: Sequence[str], request: Request) -> list[Result]:
+    found = zip(queries, searcher.by_texts(queries, request), strict=True)
+    return [Result(query=query, hits=hits) for query, hits in found]
+
+
+def search_image(searcher: Searcher, path: Path, request: Request) -> Result:
+    try:
+        return Result(query=str(path), hits=searcher.by_image(media.read_file(path), request))
+    except UnreadableError as error:
+        raise InputError(f"--image {path}: {error}") from None
+
+
+def read_day(option: str, text: str | None) -> date | None:
+    day = None if text is None else find_date(text)
+    if text is not None and day is None:
+        raise InputError(f'{option} "{text}" is not an unambiguous date; write it as 2024-01-31')
+    return day
+
+
+def read_queries(path: Path) -> list[str]:
+    """A query a line."""
+    try:
+        lines = path.read_text(encoding="utf-8-sig").split("\n")
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"--queries {path}: cannot read it as UTF-8 text ({error})") from None
+    queries = [line.strip() for line in lines if line.strip()]
+    if not queries:
+        raise InputError(f"--queries {path}: the file holds no query")
+    return queries
