@@ -1,6 +1,6 @@
 """Batches: new or changed posts, tombstones, and the posts' media packed into one file."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from corpus.digests import digest, sha256
 from corpus.parquet import read_parquet, to_parquet
-from corpus.posts import post_files
+from corpus.posts import post_files, read_post, read_posts, with_outdated
 from corpus.records import Post
 from corpus.units import Unit, Units
 
@@ -24,22 +24,28 @@ MAX_BYTES = 128 << 20
 
 
 class Version(NamedTuple):
-    """Enough of a stored post to tell whether it has changed."""
+    """Enough of a stored post to tell whether it has changed, and to find the rest."""
 
     source: str
     url: str | None
     aliases: tuple[str, ...]
+    title: str
     fingerprint: str
     media: str
+    batch: str | None
 
 
-def version_of(post: Post) -> Version:
+def version_of(post: Post, batch: str | None = None) -> Version:
     media = digest([item.sha256 for item in post.media], post.label)
-    return Version(post.source, post.url, post.aliases, post.fingerprint, media)
+    return Version(post.source, post.url, post.aliases, post.title, post.fingerprint, media, batch)
 
 
-def versions(posts: Iterable[Post]) -> dict[str, Version]:
-    return {post.id: version_of(post) for post in posts}
+def current_versions(batches: Units, names: Sequence[str]) -> dict[str, Version]:
+    return {
+        post.id: version_of(post, batch.name)
+        for batch, outdated in with_outdated(batches, names)
+        for post in read_posts(batch, without=outdated)
+    }
 
 
 class BatchWriter:
@@ -59,6 +65,16 @@ class BatchWriter:
     def is_news(self, post: Post) -> bool:
         old = self.known.get(post.id)
         return old is None or (old.fingerprint, old.aliases) != (post.fingerprint, post.aliases)
+
+    def stored_medium(self, post_id: str, url: str) -> bytes | None:
+        """What an earlier run got from that URL for that post."""
+        version = self.known.get(post_id)
+        if version is None or version.batch is None:
+            return None
+        batch = self._batches[version.batch]
+        media = read_post(batch, post_id).media
+        checksum = next((item.sha256 for item in media if item.url == url), None)
+        return Pack(batch).read([checksum])[checksum] if checksum else None
 
     def add(self, post: Post, media: Mapping[str, bytes]) -> None:
         """`media` holds the bytes of the post's media by SHA-256."""

@@ -21,7 +21,7 @@ UNREAD_SUFFIXES = frozenset({".heic", ".heif"})
 MAX_BYTES = 64 << 20
 MAX_PIXELS = 120_000_000
 MAX_JPEG_SIDE = 65_000
-JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
+JPEG_START, JPEG_SCAN, JPEG_END = b"\xff\xd8", b"\xff\xda", b"\xff\xd9"
 
 
 def read_file(path: Path) -> bytes:
@@ -42,7 +42,7 @@ def measure(data: bytes) -> tuple[int, int]:
 def decode(data: bytes, at_least: int | None = None) -> Image.Image:
     """Upright RGB on white. A JPEG may come smaller, down to `at_least` pixels a side."""
     # Sites serve JPEGs that lack their last bytes; with an end marker they decode.
-    is_cut = data.startswith(JPEG_START) and not data.endswith(JPEG_END)
+    is_cut = data.startswith(JPEG_START) and data.rfind(JPEG_END) < data.rfind(JPEG_SCAN)
     with _opened(data + JPEG_END if is_cut else data) as image:
         if at_least:
             image.draft("RGB", (at_least, at_least))
@@ -89,7 +89,7 @@ def _opened(data: bytes) -> Iterator[Image.Image]:
 def _ends_in_filler(image: Image.Image) -> bool:
     """Whether the bottom tenth is the flat grey that stands in for missing JPEG data."""
     bottom = image.crop((0, image.height * 9 // 10, image.width, image.height))
-    return image.height >= 160 and bool((np.asarray(bottom) == 128).all())
+    return bool((np.asarray(bottom) == 128).all())
 
 
 def _upright(image: Image.Image) -> Image.Image:

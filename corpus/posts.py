@@ -48,6 +48,11 @@ def read_posts(unit: Unit, without: Collection[str] = ()) -> list[Post]:
     return [post for post in posts if post.id not in without] if without else posts
 
 
+def read_post(unit: Unit, post_id: str) -> Post:
+    table = read_parquet(unit, POSTS)
+    return from_table(table.slice(table["id"].index(post_id).as_py(), 1))[0]
+
+
 def read_tombstones(unit: Unit) -> list[str]:
     return _ids(unit, TOMBSTONES) if unit.manifest.counts["tombstones"] else []
 

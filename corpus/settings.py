@@ -32,6 +32,10 @@ class Source(Section):
     delay: float | None = Field(None, ge=0)
     encoding: str = "utf-8-sig"
 
+    @property
+    def places(self) -> list[str]:
+        return [url.rstrip("/") for url in self.urls] or [str(self.path)]
+
     @field_validator("urls")
     @classmethod
     def _are_web_addresses(cls, urls: tuple[str, ...]) -> tuple[str, ...]:
@@ -121,11 +125,17 @@ class Settings(Section):
 
     def with_targets(self, targets: Sequence[str], encoding: str | None = None) -> Self:
         """These settings for the given source names, URLs and paths; none means every source."""
-        named = {source.name: source for source in self.sources}
-        chosen = [named.get(target) or _default_source(target) for target in targets]
+        chosen = list(map(self._source_for, targets))
         sources = {source.name: dict(source) for source in chosen or self.sources}.values()
         override = {"encoding": encoding} if encoding else {}
         return _validated(type(self), dict(self, sources=[item | override for item in sources]))
+
+    def _source_for(self, target: str) -> Source:
+        """A configured source keeps its rules, whether it is named or its place is given."""
+        if named := next((source for source in self.sources if source.name == target), None):
+            return named
+        default = _default_source(target)
+        return next((source for source in self.sources if source.places == default.places), default)
 
 
 def load_settings(file: Path | None = None, flags: Sequence[str] = ()) -> Settings:
@@ -181,7 +191,7 @@ def _explain(problem: Mapping[str, Any]) -> str:
     if problem["type"] == "extra_forbidden":
         given = problem["input"]
         where += f".{next(iter(given))}" if isinstance(given, dict) and given else ""
-        known = list(_keys())
+        known = list(setting_names())
         misplaced = [key for key in known if key.split(".")[-1] == where.split(".")[-1]]
         closest = difflib.get_close_matches(where, misplaced or known, n=1, cutoff=0)
         return f'unknown setting "{where}"; did you mean "{closest[0]}"?'
@@ -191,7 +201,7 @@ def _explain(problem: Mapping[str, Any]) -> str:
     return f"setting {where}: {problem['msg']}{given}"
 
 
-def _keys() -> Iterator[str]:
+def setting_names() -> Iterator[str]:
     for name, field in Settings.model_fields.items():
         section: Any = next(iter(get_args(field.annotation)), field.annotation)
         yield from (f"{name}.{key}" for key in section.model_fields)

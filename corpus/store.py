@@ -33,7 +33,7 @@ class Store:
     def read(self, path: str, start: int | None = None, end: int | None = None) -> bytes:
         """Raises FileNotFoundError for a file that is not there."""
         with self._reporting("read", path, expected=FileNotFoundError):
-            data: bytes = self._fs.cat_file(self.url(path), start, end)
+            data: bytes = self._fs.cat_file(self.url(path), start=start, end=end)
             return data
 
     def exists(self, path: str) -> bool:

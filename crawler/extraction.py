@@ -225,9 +225,13 @@ class _Reading:
             for siblings in alike.values():
                 entries = list(filter(is_entry, siblings))
                 tag, names = siblings[0].tag, siblings[0].names
-                enough = 1 if tag == "li" else 2 if names else 3
+                is_item = tag == "li" or any(map(self._opens_with_linked_heading, entries))
+                enough = 1 if is_item else 2 if names else 3
                 if tag != "p" and len(entries) >= max(enough, len(siblings) / 2):
                     yield from siblings if tag == "li" else entries
+
+    def _opens_with_linked_heading(self, box: Box) -> bool:
+        return box.start in self.linked and self.blocks[box.start].box.tag in HEADINGS
 
     @staticmethod
     def _within(boxes: Iterator[Box]) -> set[int]:

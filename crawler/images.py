@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from w3lib.url import parse_data_uri
 
 from corpus.addresses import is_public
+from corpus.batches import BatchWriter
 from corpus.digests import sha256
 from corpus.errors import UnreadableError
 from corpus.media import measure
-from corpus.records import Media
+from corpus.records import Media, url_id
 from crawler.extraction import is_picture
 from crawler.fetcher import DisallowedError, Fetcher, FetchError, OutageError
 from crawler.urls import Scope, host_of
@@ -24,13 +25,13 @@ class Gallery:
     media: list[Media] = field(default_factory=list)
     data: dict[str, bytes] = field(default_factory=dict)
     failures: list[str] = field(default_factory=list)
-    met_outage: bool = False
 
 
 class ImageFetcher:
-    def __init__(self, fetcher: Fetcher, scope: Scope) -> None:
+    def __init__(self, fetcher: Fetcher, scope: Scope, writer: BatchWriter) -> None:
         self._fetcher = fetcher
         self._scope = scope
+        self._writer = writer
 
     async def gallery(self, page_url: str, addresses: tuple[str, ...]) -> Gallery:
         gallery = Gallery()
@@ -40,12 +41,19 @@ class ImageFetcher:
             url = INLINE if address.startswith(INLINE) else address
             try:
                 data = await self._read(address, page_url)
-                if is_picture(*measure(data)) and (checksum := sha256(data)) not in gallery.data:
-                    gallery.media.append(Media(checksum, url))
-                    gallery.data[checksum] = data
+                size = measure(data)
             except (FetchError, UnreadableError) as error:
-                gallery.failures.append(f"{page_url}: image {url}: {error}")
-                gallery.met_outage |= isinstance(error, OutageError)
+                # The page still shows the image, so a copy from an earlier crawl still stands.
+                stored = (
+                    None if url == INLINE else self._writer.stored_medium(url_id(page_url), url)
+                )
+                if stored is None:
+                    gallery.failures.append(f"{page_url}: image {url}: {error}")
+                    continue
+                data, size = stored, measure(stored)
+            if is_picture(*size) and (checksum := sha256(data)) not in gallery.data:
+                gallery.media.append(Media(checksum, url))
+                gallery.data[checksum] = data
         return gallery
 
     async def _read(self, address: str, page_url: str) -> bytes:

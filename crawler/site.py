@@ -34,7 +34,7 @@ class SiteCrawl:
         self._source = source
         self._scope = Scope(source)
         self._walk = Walk(fetcher, self._scope, settings.max_pages)
-        self._images = ImageFetcher(fetcher, self._scope)
+        self._images = ImageFetcher(fetcher, self._scope, writer)
         self._writer = writer
         self._frozen_templates = frozen_templates
         self._on_page = on_page
@@ -45,12 +45,17 @@ class SiteCrawl:
         failures: list[str] = []
         async for post, gallery in in_order(self._articles(), self._with_images):
             failures += gallery.failures
-            if gallery.met_outage and post.id in self._writer.known:
-                found.add(post.id)  # the stored version may have the image that is missing now
+            if self._is_stand_in(post):
+                failures.append(f'{post.url}: shows "{post.title}" now; the stored post is kept')
             elif post.texts or post.media or post.published:
                 found.add(merger.add(post, gallery.data))
         self._writer.flush()
         return self._report(len(found), failures)
+
+    def _is_stand_in(self, post: Post) -> bool:
+        """An undated page under another title, where a post was: a login wall or an error page."""
+        old = self._writer.known.get(post.id)
+        return old is not None and not post.published and post.title != old.title
 
     async def _articles(self) -> AsyncIterator[tuple[str, Article]]:
         async for page, template in self._pages():

@@ -12,9 +12,8 @@ from typing import Any
 from scrapy import Spider
 from scrapy.crawler import AsyncCrawlerProcess
 
-from corpus.batches import BatchWriter, Version, versions
+from corpus.batches import BatchWriter, Version, current_versions
 from corpus.errors import TuwenError
-from corpus.posts import current_posts
 from corpus.settings import Source
 from corpus.units import Units
 from corpus.workspace import Workspace
@@ -32,7 +31,7 @@ class SourcesSpider(Spider):
     async def start(self) -> AsyncIterator[Any]:
         try:
             workspace = Workspace(self.order.workspace)
-            known = versions(current_posts(workspace.batches, workspace.snapshot().batches))
+            known = current_versions(workspace.batches, workspace.snapshot().batches)
             await asyncio.gather(
                 *(self._crawl(source, workspace, known) for source in self.order.sources)
             )

@@ -40,12 +40,14 @@ class TransferModule(nn.Module):
         self.norm = nn.BatchNorm1d(settings.hidden_size)
         self.dropout = nn.Dropout(settings.dropout)
         self.output = nn.Linear(settings.hidden_size, width)
+        # Batch norm gives entries of size one, where those of a unit vector are this small.
+        self.scale: float = width**-0.5
         nn.init.zeros_(self.output.weight)
         nn.init.zeros_(self.output.bias)
 
     def forward(self, vectors: Tensor) -> Tensor:
         change = self.output(self.dropout(self.norm(self.hidden(vectors)).relu()))
-        return functional.normalize(vectors + change)
+        return functional.normalize(vectors + self.scale * change)
 
     def fold(self) -> Transfer:
         assert self.norm.running_var is not None and self.norm.running_mean is not None
@@ -54,7 +56,8 @@ class TransferModule(nn.Module):
             self.hidden.weight * scale[:, None],
             self.norm.bias - self.norm.running_mean * scale,
         )
-        return Transfer(*map(_to_numpy, (*hidden, self.output.weight, self.output.bias)))
+        output = (self.scale * self.output.weight, self.scale * self.output.bias)
+        return Transfer(*map(_to_numpy, (*hidden, *output)))
 
 
 class Adapter(nn.Module):
@@ -96,7 +99,9 @@ class Adapter(nn.Module):
         return scores
 
     def forward(self, batch: Batch) -> Tensor:
-        logits = self.log_slope.exp() * self.score(batch) + self.intercept
+        scores = self.score(batch)
+        # Measured from their mean, or the layers learn to shift every score and not to rank.
+        logits = self.log_slope.exp() * (scores - scores.mean()) + self.intercept
         return logistic_loss(logits, batch.related)
 
     def export(self) -> Model:

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from corpus import media, progress
-from corpus.batches import BatchWriter, version_of, versions
+from corpus.batches import BatchWriter, current_versions, version_of
 from corpus.digests import sha256
 from corpus.errors import InputError, UnreadableError
-from corpus.posts import current_posts
 from corpus.records import Post, SetAside
 from corpus.reports import Intake, SourceReport
 from corpus.settings import Source
@@ -22,7 +21,7 @@ from pipelines.importing.tables import Row
 def import_sources(writer: Writer, sources: Sequence[Source]) -> Intake:
     intake = Intake(writer)
     batches = writer.workspace.batches
-    known = versions(current_posts(batches, writer.snapshot.batches))
+    known = current_versions(batches, writer.snapshot.batches)
     for source in sources:
         batch_writer = BatchWriter(batches, known, intake.add_batch)
         try:

@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test ocr-test-weights pins
+
+demo: $(READY)
+	$(BIN)/tuwen demo --workspace demo-workspace
+
+test: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+# Prints only the folder, for `export TUWEN_OCR__MODEL_DIR=$(make -s ocr-test-weights)`.
+ocr-test-weights: $(READY)
+	@$(BIN)/python -m tests.ocr_weights
+
+# Brings requirements.txt into line with pyproject.toml; PINS=--upgrade takes newer releases.
+# CUDA's packages are left to the torch build that needs them.
+pins: $(READY)
+	$(BIN)/uv pip compile --quiet pyproject.toml --extra dev --universal --python-version 3.11 \
+		--no-header --no-annotate --output-file requirements.txt $(PINS)
+	grep -Ev '^(nvidia-|cuda-|triton=)' requirements.txt > .venv/pins && mv .venv/pins requirements.txt
+
+# torch goes first and through pip, which honours a local or CPU-only wheel source and brings
+# whatever that build needs. uv then installs the rest, many times faster.
+$(READY): requirements.txt pyproject.toml
+	@echo "Setting up .venv" >&2
+	@$(PYTHON) -m venv .venv >&2
+	@$(BIN)/pip install --quiet --constraint requirements.txt torch uv >&2
+	@$(BIN)/uv pip install --quiet --python .venv --no-deps --compile-bytecode \
+		--requirement requirements.txt --editable . >&2
+	@touch $@

@@ -1,0 +1,35 @@
+"""The data sets, which are not part of the project. TUWEN_DATA names their folder."""
+
+import json
+import os
+import shutil
+import tarfile
+from pathlib import Path
+from typing import Any
+
+from corpus.machine import cache_folder
+
+
+def data_set(name: str) -> Path:
+    """The folder of that name, unpacked into the user's cache if it is an archive."""
+    if "TUWEN_DATA" not in os.environ:
+        raise SystemExit(f"set TUWEN_DATA to the folder that holds {name}/ or {name}.tar.xz")
+    source = Path(os.environ["TUWEN_DATA"]).resolve()
+    if (source / name).is_dir():
+        return source / name
+    folder = cache_folder("benchmarks") / name
+    if not folder.exists():
+        draft = folder.with_suffix(".draft")
+        with tarfile.open(source / f"{name}.tar.xz") as archive:
+            archive.extractall(draft, filter="data")
+        (draft / name).rename(folder)
+        shutil.rmtree(draft)
+    return folder
+
+
+def site_posts() -> list[dict[str, Any]]:
+    """The reference posts, with their images as paths."""
+    root = data_set("sites")
+    with (root / "posts.jsonl").open(encoding="utf-8") as lines:
+        posts = list(map(json.loads, lines))
+    return [post | {"images": [root / post["site"] / i for i in post["images"]]} for post in posts]

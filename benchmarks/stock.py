@@ -1,0 +1,41 @@
+"""The peer: the backbone as transformers' documentation runs it, in fp32."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+import transformers
+from PIL import Image
+
+from corpus.machine import cores
+from modeling.engine import Floats, normalise
+from modeling.weights import Backbone, backbone_folder
+
+BATCH_SIZE = 16
+
+
+class Stock:
+    def __init__(self, backbone: Backbone) -> None:
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        torch.set_num_threads(cores())
+        folder = backbone_folder(backbone)
+        self._model = transformers.AutoModel.from_pretrained(folder, dtype=torch.float32).eval()
+        self._processor = transformers.AutoProcessor.from_pretrained(folder)
+
+    def images(self, images: Sequence[Image.Image]) -> Floats:
+        return self._encode(self._model.get_image_features, "images", images)
+
+    def texts(self, texts: Sequence[str]) -> Floats:
+        """Of the first 64 tokens."""
+        lower = [text.lower() for text in texts]
+        padding = {"padding": "max_length", "max_length": 64, "truncation": True}
+        return self._encode(self._model.get_text_features, "text", lower, **padding)
+
+    @torch.inference_mode()
+    def _encode(
+        self, tower: Callable[..., Any], kind: str, inputs: Sequence[Any], **options: object
+    ) -> Floats:
+        batches = (inputs[at : at + BATCH_SIZE] for at in range(0, len(inputs), BATCH_SIZE))
+        tensors = (self._processor(**{kind: b}, return_tensors="pt", **options) for b in batches)
+        return normalise(torch.cat([tower(**batch).pooler_output for batch in tensors]).numpy())

@@ -1,0 +1,79 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from corpus.errors import InputError
+from corpus.settings import Settings, load_settings, setting_names
+
+
+def load(tmp_path, toml, *flags):
+    (tmp_path / "tuwen.toml").write_bytes(toml.encode())
+    return load_settings(tmp_path / "tuwen.toml", flags)
+
+
+def test_flags_beat_variables_which_beat_the_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("TUWEN_TRAIN__EPOCHS", "2")
+    monkeypatch.setenv("TUWEN_TRAIN__BATCH_SIZE", "20")
+    train = load(tmp_path, "[train]\nseed=1\nepochs=1\nbatch_size=10", "train.batch_size=30").train
+    assert (train.seed, train.epochs, train.batch_size) == (1, 2, 30)
+
+
+def test_a_file_from_notepad_is_read_and_its_paths_follow_it(tmp_path):
+    settings = load(
+        tmp_path, '\ufeff[ocr]\r\nmodel_dir="w"\r\n[[sources]]\r\nname="表"\r\npath="a.csv"'
+    )
+    assert (settings.ocr.model_dir, settings.sources[0].path) == (
+        tmp_path / "w",
+        tmp_path / "a.csv",
+    )
+
+
+@pytest.mark.parametrize(
+    ("toml", "message"),
+    [
+        ("[crawl]\ndely=1", 'unknown setting "crawl.dely"; did you mean "crawl.delay"'),
+        ("[trian]\nepochs=1", 'did you mean "train.epochs"'),
+        ("model_dir='x'", 'did you mean "ocr.model_dir"'),
+        ("[[sources]]\nname='a'\nurl='http://a/'", 'did you mean "sources.urls"'),
+        ("[crawl]\ndelay=-1", "crawl.delay: Input should be greater than or equal to 0 (got -1)"),
+        ("[train]\nmethod='magic'", "'adapter'"),
+        ("[[sources]]\nname='a'", "either `urls` or `path`"),
+        ("[[sources]]\nname='a'\nurls=['ftp://a']", "not an http(s) URL"),
+        ("[[sources]]\nname='a'\nurls=['http://a']\nexclude=['(']", "regular expression"),
+        ("[[sources]]\nname='a'\npath='x'\n" * 2, 'two sources are named "a"'),
+        ("[crawl", "cannot read the settings"),
+    ],
+)
+def test_a_wrong_setting_is_explained(tmp_path, toml, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        load(tmp_path, toml)
+
+
+def test_a_misspelt_variable_is_an_error(monkeypatch):
+    monkeypatch.setenv("TUWEN_OCR__ENABLE", "false")
+    with pytest.raises(InputError, match=r"ocr\.enabled"):
+        load_settings()
+
+
+def test_targets_are_source_names_urls_or_paths(tmp_path):
+    settings = load(tmp_path, "[[sources]]\nname='cs'\nurls=['http://cs/']\ndelay=5")
+    assert settings.with_targets([]) == settings
+    named, site, table = settings.with_targets(["cs", "https://b.edu/news/", "a.csv", "cs"]).sources
+    assert (named.delay, site.name, table.path) == (5, "b.edu/news", Path.cwd() / "a.csv")
+
+
+def test_a_configured_url_keeps_its_sources_rules(tmp_path):
+    settings = load(tmp_path, "[[sources]]\nname='cs'\nurls=['http://cs/']\ndelay=5")
+    assert settings.with_targets(["http://cs"]).sources == settings.sources
+
+
+def test_a_password_in_a_url_is_refused_without_being_repeated():
+    with pytest.raises(InputError, match="login") as caught:
+        Settings().with_targets(["https://me:hunter2@example.edu/"])
+    assert "hunter2" not in str(caught.value)
+
+
+def test_every_setting_is_documented():
+    page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text("utf-8")
+    assert set(re.findall(r"^\| `(\w+\.\w+)`", page, re.MULTILINE)) == set(setting_names())

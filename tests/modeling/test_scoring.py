@@ -1,0 +1,62 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+from corpus.words import TERM_IDS
+from modeling.metrics import recall
+from modeling.model import Model
+from modeling.terms import Idf, cosines, from_counts
+from tests.modeling.features import make_pairs
+
+TERMS = st.sampled_from([0, 1, 7, 2**40, TERM_IDS - 1])
+DOCUMENTS = st.lists(st.dictionaries(TERMS, st.integers(1, 9)), min_size=1, max_size=5)
+
+
+@given(DOCUMENTS, DOCUMENTS, DOCUMENTS)
+def test_lexical_scores_are_tf_idf_cosines(corpus, left, right):
+    def weigh(document):
+        weights = {
+            term: (1 + math.log(count))
+            * (1 + math.log((1 + sum(map(bool, corpus))) / (1 + sum(term in d for d in corpus))))
+            for term, count in document.items()
+        }
+        return {term: weight / math.hypot(*weights.values()) for term, weight in weights.items()}
+
+    expected = [
+        [sum(w * weigh(b).get(t, 0) for t, w in weigh(a).items()) for b in right] for a in left
+    ]
+    idf = Idf.fit(from_counts(corpus))
+    found = cosines(idf.weigh(from_counts(left)), idf.weigh(from_counts(right)))
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_an_image_without_writing_scores_as_well_on_average():
+    pairs = make_pairs(200)
+    model = Model.fit(pairs.texts, pairs.images)
+    texts, images = model.project(pairs.texts), model.project(pairs.images)
+    from_writing = model.score(texts, images) - texts.vectors @ images.vectors.T
+    assert model.fusion.neutral > 0.05
+    assert from_writing[:, ~images.has_terms].mean() == pytest.approx(
+        from_writing[:, images.has_terms].mean(), abs=1e-5
+    )
+
+
+def test_an_items_vectors_do_not_depend_on_its_neighbours():
+    pairs = make_pairs(30)
+    model = Model.fit(pairs.texts, pairs.images)
+    together = model.score(model.embed(pairs.texts), model.embed(pairs.images))
+    alone = model.score(model.embed(pairs.texts[3:4]), model.embed(pairs.images[5:6]))
+    assert alone[0, 0] == pytest.approx(together[3, 5], abs=1e-5)
+
+
+def test_any_true_match_counts_and_ties_do_not():
+    scores = np.tile(np.arange(12.0)[::-1], (4, 1))
+    scores[3] = 0
+    matches = np.zeros((4, 12), bool)
+    matches[0, [0, 11]] = matches[1, 4] = matches[2, 9] = matches[3, 0] = True
+    found = recall(scores.__getitem__, sparse.csr_array(matches))
+    assert (found.r1, found.r5, found.r10) == (25, 50, 75)

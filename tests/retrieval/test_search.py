@@ -1,0 +1,119 @@
+from datetime import date
+
+import pytest
+
+from corpus.digests import sha256
+from corpus.indexes import live_index
+from corpus.settings import load_settings
+from corpus.workspace import Workspace
+from retrieval import ranking
+from retrieval.request import Request
+from retrieval.search import Searcher
+from tests.parts import captioned, picture, run_steps, write_table
+from tuwen.status import read_status
+
+
+def search(searcher, query, **request):
+    return next(searcher.by_texts([query], Request(**request)))
+
+
+def dated(number):
+    host = "a.edu" if number < 75 else "www.b.edu"
+    day = date.fromordinal(date(2026, 1, 1).toordinal() + number)
+    return captioned([number])[0] | {"url": f"http://{host}/{number}", "published": day}
+
+
+@pytest.fixture(scope="module")
+def searcher(tmp_path_factory, tiny_flags):
+    folder, settings = tmp_path_factory.mktemp("search"), load_settings(flags=tiny_flags)
+    rows = [
+        *map(dated, range(80)),
+        {"text": "只有文字的通知"},
+        {"image": 99},
+        {"image": 7, "text": "转载"},
+    ]
+    workspace = Workspace(str(folder / "workspace"))
+    run_steps(workspace, settings, [write_table(folder / "t.csv", rows)])
+    return Searcher(workspace, settings)
+
+
+def test_an_image_is_found_by_its_posts_words_and_appears_once(searcher):
+    hits = search(searcher, "picture7", k=500)
+    assert (hits[0].sha256, hits[0].url) == (sha256(picture(7)), "http://a.edu/7")
+    assert len(hits) == len({hit.sha256 for hit in hits}) == 81
+    assert [hit.score for hit in hits] == sorted((hit.score for hit in hits), reverse=True)
+    assert search(searcher, "转载")[0].excerpt == "转载"
+
+
+def test_a_post_without_images_is_found(searcher):
+    best = search(searcher, "文字通知", find="posts")[0]
+    assert (best.excerpt, best.sha256) == ("只有文字的通知", None)
+
+
+@pytest.mark.parametrize("find", ["images", "posts"])
+@pytest.mark.parametrize("number", [12, 99])
+def test_a_resized_copy_finds_its_original(searcher, find, number):
+    hits = searcher.by_image(picture(number, (320, 240), "PNG"), Request(find=find, k=3))
+    assert sha256(picture(number)) in [hit.sha256 for hit in hits]
+
+
+def test_filters_still_give_k_hits(searcher, monkeypatch):
+    monkeypatch.setattr(ranking, "MIN_DEPTH", 2)
+    monkeypatch.setattr(ranking, "DEPTH_PER_HIT", 1)
+    assert [hit.url[:16] for hit in search(searcher, "picture7", site="b.edu", k=3)] == [
+        "http://www.b.edu"
+    ] * 3
+    hits = search(searcher, "picture7", since=date(2026, 2, 1), until=date(2026, 2, 2))
+    assert {hit.url for hit in hits} == {"http://a.edu/31", "http://a.edu/32"}
+    assert search(searcher, "picture7", site="a.ed") == []
+
+
+def test_a_threshold_keeps_only_hits_that_reach_it(searcher):
+    hits = search(searcher, "picture7")
+    assert search(searcher, "picture7", min_score=hits[2].score) == hits[:3]
+
+
+def test_proposed_candidates_give_the_same_best_hits_as_scoring_everything(searcher, monkeypatch):
+    exhaustive = [search(searcher, f"picture{n}", k=1) for n in range(0, 80, 7)]
+    monkeypatch.setattr(ranking, "MIN_DEPTH", 10)
+    assert [search(searcher, f"picture{n}", k=1) for n in range(0, 80, 7)] == exhaustive
+
+
+def test_new_posts_extend_the_index_and_an_edit_replaces_its_post(
+    workspace, settings, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("corpus.batches.MAX_POSTS", 10)
+    monkeypatch.setattr("retrieval.step.SEGMENT_ROWS", 20)
+    rows = list(map(dated, range(30)))
+    run_steps(workspace, settings, [write_table(tmp_path / "t.csv", rows)])
+    before = live_index(workspace)
+
+    rows[4]["text"] = "改期通知"
+    run_steps(workspace, settings, [write_table(tmp_path / "t.csv", [*rows, dated(30)])])
+    after = live_index(workspace)
+    assert after.model == before.model
+    assert (len(before.segments), len(set(before.segments) & set(after.segments))) == (3, 2)
+    assert read_status(workspace).indexed_posts == 31
+    hits = search(Searcher(workspace, settings), "picture4", find="posts", k=99)
+    assert [hit.excerpt for hit in hits if hit.url == "http://a.edu/4"] == ["改期通知"]
+
+
+@pytest.mark.parametrize(
+    ("row", "images", "posts"),
+    [({"text": "通知"}, 0, 1), ({"image": 1}, 1, 1), ({"image": 1, "text": "通知"}, 1, 1)],
+)
+def test_a_corpus_of_one_post_is_searchable(workspace, settings, tmp_path, row, images, posts):
+    run_steps(workspace, settings, [write_table(tmp_path / "t.csv", [row])])
+    searcher = Searcher(workspace, settings)
+    assert len(search(searcher, "通知")) == images
+    assert len(search(searcher, "通知", find="posts")) == posts
+    assert len(searcher.by_image(picture(1), Request(find="posts"))) == posts
+
+
+def test_every_step_works_on_s3(s3_bucket, settings, site, tmp_path):
+    site.add_posts([5])
+    workspace = Workspace(f"{s3_bucket}/whole run")
+    targets = [site.url, write_table(tmp_path / "t.csv", captioned(range(3)))]
+    run_steps(workspace, settings, targets)
+    assert search(Searcher(workspace, settings), "topic5")[0].url == f"{site.url}/post/5"
+    assert not any(step.made for step in run_steps(workspace, settings, targets).steps.values())

@@ -1,0 +1,94 @@
+"""The demo site through the command line, with the real backbone and real OCR."""
+
+import json
+import re
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from PIL import Image
+
+from corpus.digests import sha256
+from corpus.settings import BackboneSettings
+from modeling.weights import find_backbone
+from tests.parts import Site, checksums, free_port, tuwen, tuwen_json
+from tuwen.demo.server import SITE
+
+GUARD = Path(__file__).parent / "guard"
+SEARCHES = {
+    "戴红围巾的雪人": "snowman-1.jpg",
+    "a giant panda": "panda-visit-1.jpg",
+    "英语演讲比赛获奖证书": "english-award-1.png",
+    "陆听荷": "scholarship-1.png",  # stands on the certificate and in no post
+}
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory, ocr_folder):
+
+    find_backbone(BackboneSettings())  # the one download, before the guard goes up
+    folder = tmp_path_factory.mktemp("chain")
+    env = {
+        "TUWEN_OCR__MODEL_DIR": str(ocr_folder),
+        "PYTHONPATH": str(GUARD),
+        "GUARD_LOG": str(folder / "strays"),
+    }
+    arguments = ("demo", "-w", folder / "workspace", "--port", free_port())
+    return SimpleNamespace(
+        workspace=folder / "workspace",
+        env=env,
+        arguments=arguments,
+        output=tuwen(*arguments, env=env),
+    )
+
+
+def test_the_demo_ends_by_showing_searches(demo):
+    assert "60 posts and 60 images; 60 and 60 are searchable" in demo.output.stdout
+    assert re.search(r"欧阳星澜\n +1\..*\n.*\n.*multimodal-lecture-1\.png", demo.output.stdout)
+
+
+def test_pictures_and_their_writing_are_found(demo, tmp_path):
+    (tmp_path / "queries").write_text("\n".join(SEARCHES), "utf-8")
+    results = tuwen_json(
+        "search", "--queries", tmp_path / "queries", "-w", demo.workspace, env=demo.env
+    )["results"]
+    expected = [sha256((SITE / "images" / name).read_bytes()) for name in SEARCHES.values()]
+    assert [result["hits"][0]["sha256"] for result in results] == expected
+    assert "陆听荷" in results[-1]["hits"][0]["ocr"]
+
+
+def test_a_cropped_poster_finds_its_post_without_loading_torch(demo, tmp_path):
+    poster = Image.open(SITE / "images" / "quantum-lecture-1.png").convert("RGB")
+    poster.crop((0, 0, poster.width, poster.height * 2 // 3)).save(tmp_path / "photo.jpg")
+    arguments = ("search", "--image", tmp_path / "photo.jpg", "-w", demo.workspace, "--json")
+    done = tuwen(
+        *arguments,
+        flags=["backbone.engine=openvino"],
+        env=demo.env | {"PYTHONPROFILEIMPORTTIME": "1"},
+    )
+    assert json.loads(done.stdout)["results"][0]["hits"][0]["url"].endswith("quantum-lecture.html")
+    imported = set(re.findall(r"\| +([\w.]+)$", done.stderr, re.MULTILINE))
+    assert {"paddleocr", "openvino"} <= imported
+    assert not {"torch.nn", "prefect", "apache_beam"} & imported
+
+
+def test_the_same_run_again_makes_and_changes_nothing(demo):
+    before = checksums(demo.workspace)
+    steps = tuwen_json(*demo.arguments, env=demo.env)["steps"]
+    assert {name: step["made"] for name, step in steps.items()} == dict.fromkeys(
+        ("crawl", "prepare", "train", "embed", "index"), 0
+    )
+    assert checksums(demo.workspace) == before
+
+
+def test_no_python_code_reached_past_loopback(demo):
+    assert not Path(demo.env["GUARD_LOG"]).exists()
+
+
+def test_without_ocr_weights_the_demo_goes_on_and_says_so(workspace, tiny_flags, tmp_path):
+    with Site() as hub:
+        env = {"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": str(tmp_path / "hub")}
+        flags = [*tiny_flags, "ocr.enabled=true"]
+        done = tuwen("demo", "-w", workspace.location, "--port", free_port(), flags=flags, env=env)
+    assert "OCR was not run" in done.stdout
+    assert "60 and 60 are searchable" in done.stdout
