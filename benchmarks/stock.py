@@ -8,6 +8,7 @@ import transformers
 from PIL import Image
 
 from corpus.machine import cores
+from modeling.devices import best_device
 from modeling.engine import Floats, normalise
 from modeling.weights import Backbone, backbone_folder
 
@@ -21,6 +22,7 @@ class Stock:
         torch.set_num_threads(cores())
         folder = backbone_folder(backbone)
         self._model = transformers.AutoModel.from_pretrained(folder, dtype=torch.float32).eval()
+        self._model.to(best_device())
         self._processor = transformers.AutoProcessor.from_pretrained(folder)
 
     def images(self, images: Sequence[Image.Image]) -> Floats:
@@ -38,4 +40,5 @@ class Stock:
     ) -> Floats:
         batches = (inputs[at : at + BATCH_SIZE] for at in range(0, len(inputs), BATCH_SIZE))
         tensors = (self._processor(**{kind: b}, return_tensors="pt", **options) for b in batches)
-        return normalise(torch.cat([tower(**batch).pooler_output for batch in tensors]).numpy())
+        outputs = [tower(**batch.to(best_device())).pooler_output for batch in tensors]
+        return normalise(torch.cat(outputs).cpu().numpy())

@@ -121,9 +121,14 @@ class Model:
             is_text = items.modality == "text"
             zero = self.averages.text_alike if is_text else self.averages.image_alike
             return score_alike(queries, items) - np.float32(zero)
-        is_text = queries.modality == "text"
-        across = self.score(queries, items) if is_text else self.score(items, queries).T
-        return across - np.float32(self.averages.across)
+        if queries.modality == "image":
+            return self.score(items, queries).T - np.float32(self.averages.across)
+        # Hubness was measured against the corpus's texts. A poster that matches many long posts
+        # has no such advantage with two keywords, so a shorter query gets part of it back.
+        usual = max(1, self.reference_texts.terms.nnz / max(1, len(self.reference_texts)))
+        shortfall = np.maximum(0, 1 - np.diff(queries.terms.indptr) / usual)
+        across = self.score(queries, items) + np.outer(shortfall, items.hubness)
+        return np.asarray(across - self.averages.across, np.float32)
 
     @cached_property
     def _references(self) -> tuple[Items, Items]:

@@ -1,6 +1,8 @@
 """Run any dual encoder that transformers loads, on the GPU when there is one."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +41,8 @@ class TextTower(torch.nn.Module):
 class TorchEngine:
     def __init__(self, folder: Path, threads: int, device: torch.device | None = None) -> None:
         torch.set_num_threads(threads)
+        self._threads = threads
+        self._pool = ThreadPoolExecutor(threads)
         self._device = device or best_device()
         self.name = f"torch on {self._device.type}"
         self.batch_size = 128 if self._device.type == "cuda" else 8
@@ -66,7 +70,13 @@ class TorchEngine:
         return self._run(self.text_tower, ids=torch.from_numpy(ids), mask=torch.from_numpy(mask))
 
     def encode_images(self, images: Sequence[Image.Image]) -> Floats:
-        inputs = self.image_processor(images=list(images), return_tensors="pt")
+        # One core resizes pictures far more slowly than a GPU encodes them.
+        share = -(-len(images) // self._threads)
+        groups = [list(images[at : at + share]) for at in range(0, len(images), share)]
+        parts = list(self._pool.map(partial(self.image_processor, return_tensors="pt"), groups))
+        inputs = {
+            name: torch.cat([part[name].to(self._device) for part in parts]) for name in parts[0]
+        }
         return self._run(self.image_tower, **inputs)
 
     def _run(self, tower: torch.nn.Module, **inputs: torch.Tensor) -> Floats:

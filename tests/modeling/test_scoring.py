@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -51,6 +52,16 @@ def test_an_items_vectors_do_not_depend_on_its_neighbours():
     together = model.score(model.embed(pairs.texts), model.embed(pairs.images))
     alone = model.score(model.embed(pairs.texts[3:4]), model.embed(pairs.images[5:6]))
     assert alone[0, 0] == pytest.approx(together[3, 5], abs=1e-5)
+
+
+def test_a_search_scores_a_whole_post_as_evaluation_does_and_spares_keywords_the_hubness():
+    pairs = make_pairs(30)
+    model = Model.fit(pairs.texts, pairs.images)
+    images, post = model.embed(pairs.images), model.project(pairs.texts[:1])
+    wordless = replace(post, terms=from_counts([{}]))
+    for query, given_back in ((post, 0), (wordless, images.hubness)):
+        expected = model.score(query, images) - model.averages.across + given_back
+        np.testing.assert_allclose(model.match(query, images), expected, atol=1e-5)
 
 
 def test_any_true_match_counts_and_ties_do_not():
