@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from corpus.digests import digest
 
@@ -19,11 +19,19 @@ class Document(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
+def storable(text: str) -> str:
+    """Spells out what UTF-8 cannot hold: half an emoji, or the bytes of a GBK file name."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+Storable = Annotated[str, BeforeValidator(storable)]
+
+
 class SetAside(Document):
     """A record that could not be read."""
 
     source: str
-    reason: str
+    reason: Storable
     post: str | None = None
     """The id of the post that it belongs to, if that was stored."""
 

@@ -1,7 +1,7 @@
 """What a crawl or an import brought in, and how it went for each source."""
 
 from corpus.digests import digest
-from corpus.records import Document, SetAside
+from corpus.records import Document, SetAside, Storable
 from corpus.units import Tally
 from corpus.workspace import Snapshot, Workspace, Writer
 
@@ -11,7 +11,7 @@ class SourceReport(Document):
     posts: int = 0
     """Found this time, changed or not."""
     set_aside: tuple[SetAside, ...] = ()
-    error: str | None = None
+    error: Storable | None = None
     is_input_error: bool = False
 
 

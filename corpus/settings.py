@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from corpus.errors import InputError
+from corpus.records import storable
 
 DEFAULT_FILE = Path("tuwen.toml")
 
@@ -176,7 +177,7 @@ def _default_source(target: str) -> Source:
         name = target.partition("://")[2].rstrip("/")
         return _validated(Source, {"name": name or target, "urls": [target]})
     path = Path(target).expanduser().resolve()
-    return Source(name=str(path), path=path)
+    return Source(name=storable(str(path)), path=path)
 
 
 def _validated(model: type[AnySection], tree: dict[str, Any]) -> AnySection:

@@ -6,6 +6,7 @@ user's own database. Ours is a thread, on a throwaway copy of an empty database.
 
 import contextvars
 import logging
+import os
 import secrets
 import shutil
 import socket
@@ -17,6 +18,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
+from urllib.request import getproxies_environment
 
 import prefect
 from prefect.client.orchestration import get_client
@@ -57,6 +59,9 @@ def _users_server(url: str) -> Iterator[None]:
 
 @contextmanager
 def _private_server() -> Iterator[None]:
+    # A proxy that is set for crawling cannot reach our loopback.
+    bypassed = getproxies_environment().get("no", "")
+    os.environ["no_proxy"] = "*" if bypassed == "*" else f"{bypassed},127.0.0.1".lstrip(",")
     # Creating Prefect's tables takes seconds, so an empty database is kept.
     empty = cache_folder("prefect") / f"{prefect.__version__}.db"
     with (

@@ -32,8 +32,8 @@ def convert(weights: Path, target: Path) -> str | None:
     try:
         _export(reference, target)
         cosines = (_probe(OpenVinoEngine(target, cores())) * _probe(reference)).sum(axis=1)
-    except OSError:
-        raise  # a full disk says nothing about the backbone
+    except (OSError, MemoryError):
+        raise  # a full machine says nothing about the backbone
     except Exception as error:  # tracing fails in as many ways as there are architectures
         return f"it does not convert ({type(error).__name__}: {str(error)[:200]})"
     if not cosines.min() >= MIN_COSINE:

@@ -14,7 +14,7 @@ from modeling.metrics import measure
 from modeling.model import Model
 from modeling.model_unit import Card, commit_model, read_card, read_model
 from modeling.pairs import Pairs, Splits
-from modeling.weights import Backbone
+from modeling.weights import Backbone, backbone_folder
 
 VERSION = 1
 MIN_VALIDATION_POSTS = 5
@@ -129,9 +129,10 @@ class Training:
             return True
         backbone = read_card(self._models[in_use]).backbone
         try:
-            self._encode(backbone, self._shards)
+            backbone_folder(backbone)
         except ModelUnavailableError:
             return True  # it could not embed another post anyway
+        self._encode(backbone, self._shards)
         _, validation = self._splits.load(backbone, "val", self._settings.max_posts)
         bar = measure(read_model(self._models[in_use]), validation).mean_recall
         if card.validation.mean_recall < bar:

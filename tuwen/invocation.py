@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import io
 import sys
 from collections.abc import Callable
 from functools import wraps
@@ -57,10 +58,13 @@ def with_invocation(command: Callable[..., None]) -> Callable[..., None]:
     ) -> None:
         from corpus import progress
         from corpus.errors import TuwenError
+        from corpus.records import storable
         from corpus.settings import load_settings
         from corpus.workspace import Workspace
         from tuwen.terminal import Terminal
 
+        if isinstance(sys.stdout, io.TextIOWrapper):  # cron's locale may be ASCII
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
         terminal, invocation = Terminal(), None
         try:
             settings = load_settings(config, overrides or ())
@@ -72,7 +76,7 @@ def with_invocation(command: Callable[..., None]) -> Callable[..., None]:
         except (TuwenError, OSError) as error:
             terminal.error(str(error))
             if as_json and not (invocation and invocation.has_answered):
-                _print_json({"error": str(error)})
+                _print_json({"error": storable(str(error))})
             raise typer.Exit(error.exit_code if isinstance(error, TuwenError) else 1) from None
 
     _, *own = inspect.signature(command, eval_str=True).parameters.values()
@@ -85,5 +89,4 @@ def with_invocation(command: Callable[..., None]) -> Callable[..., None]:
 def _print_json(document: dict[str, Any]) -> None:
     from pydantic_core import to_json
 
-    sys.stdout.buffer.write(to_json(document, indent=2) + b"\n")
-    sys.stdout.flush()
+    print(to_json(document, indent=2).decode(), flush=True)

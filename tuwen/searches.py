@@ -7,19 +7,19 @@ from pathlib import Path
 from corpus import media
 from corpus.dates import find_date
 from corpus.errors import InputError, UnreadableError
-from corpus.records import Document
+from corpus.records import Document, Storable, storable
 from retrieval.ranking import Hit
 from retrieval.request import Request
 from retrieval.search import Searcher
 
 
 class Result(Document):
-    query: str
+    query: Storable
     hits: list[Hit]
 
 
 def search_texts(searcher: Searcher, queries: Sequence[str], request: Request) -> list[Result]:
-    found = zip(queries, searcher.by_texts(queries, request), strict=True)
+    found = zip(queries, searcher.by_texts(list(map(storable, queries)), request), strict=True)
     return [Result(query=query, hits=hits) for query, hits in found]
 
 
@@ -33,7 +33,7 @@ def search_image(searcher: Searcher, path: Path, request: Request) -> Result:
 def read_day(option: str, text: str | None) -> date | None:
     day = None if text is None else find_date(text)
     if text is not None and day is None:
-        raise InputError(f'{option} "{text}" is not an unambiguous date; write it as 2024-01-31')
+        raise InputError(f'{option} "{text}" is not a year-first date such as 2024-01-31')
     return day
 
 

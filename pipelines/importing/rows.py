@@ -85,10 +85,10 @@ class RowReader:
 def _date(cell: str) -> date:
     if found := find_date(cell):
         return found
-    raise UnreadableError(f'published "{cell}" is not an unambiguous date; write it as 2024-01-31')
+    raise UnreadableError(f'published "{cell}" is not a year-first date such as 2024-01-31')
 
 
 def _split(cell: str) -> Split:
-    if found := SPLITS.get(cell.lower()):
+    if found := SPLITS.get(unicodedata.normalize("NFKC", cell).lower()):
         return found
     raise UnreadableError(f'split "{cell}" is not train, val or test')

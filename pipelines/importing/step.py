@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from corpus import media, progress
 from corpus.batches import BatchWriter, current_versions, version_of
 from corpus.digests import sha256
 from corpus.errors import InputError, UnreadableError
-from corpus.records import Post, SetAside
+from corpus.records import Post, SetAside, storable
 from corpus.reports import Intake, SourceReport
 from corpus.settings import Source
 from corpus.workspace import Writer
@@ -52,7 +53,8 @@ class _Import:
         replaced: set[str] = set()
         for post in merge_rows(self._read_rows()):
             if self._writer.is_news(post):
-                self._writer.add(post, _read_media(post))
+                named = tuple(replace(item, url=storable(item.url)) for item in post.media)
+                self._writer.add(replace(post, media=named), _read_media(post))
             present.add(post.id)
             if post.media:
                 replaced |= earlier.get(version_of(post).media, set())

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -10,6 +11,7 @@ from typing import TextIO
 
 from corpus import progress
 from corpus.errors import InputError
+from corpus.records import storable
 
 CONTENT_COLUMNS = frozenset({"image", "text", "title"})
 COLUMNS = CONTENT_COLUMNS | {"label", "split", "url", "author", "published"}
@@ -100,7 +102,7 @@ def _fill(cells: Iterable[tuple[str, object]], ignored: set[str], where: str) ->
         values = [
             value for value in (cell if isinstance(cell, list) else [cell]) if value is not None
         ]
-        filled = [text for value in values if (text := _clean(str(value)))]
+        filled = [text for value in values if (text := _clean(value))]
         if not filled:
             continue
         if column in OTHER_MEDIA_COLUMNS:
@@ -114,9 +116,10 @@ def _fill(cells: Iterable[tuple[str, object]], ignored: set[str], where: str) ->
     return row
 
 
-def _clean(cell: str) -> str:
-    # JSON can spell half of an emoji, which no file can hold.
-    text = cell.encode(errors="replace").decode()
+def _clean(cell: object) -> str:
+    if isinstance(cell, float):  # pandas writes a missing value as NaN, and then 1 as 1.0
+        cell = "" if math.isnan(cell) else int(cell) if cell.is_integer() else cell
+    text = storable(str(cell)).replace("\xa0", " ")
     return text.replace("\r\n", "\n").replace("\r", "\n").strip()
 
 

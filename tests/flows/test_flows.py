@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from tests.parts import (
+    Site,
     captioned,
     command,
     free_port,
@@ -71,6 +72,16 @@ def test_each_step_is_a_flow_on_the_users_server(prefect_api, workspace, tiny_fl
     states = {flows[run["flow_id"]]: run["state_type"] for run in ask("flow_runs")}
     assert states == {f"tuwen-{name}": "COMPLETED" for name in names} | {"tuwen-crawl": "FAILED"}
     wait_until(lambda: {run["name"].split("-")[0] for run in ask("task_runs")} == {*names, "crawl"})
+
+
+def test_a_proxy_is_not_asked_for_loopback(workspace, site):
+    site.add_posts([1])
+    with Site() as proxy:
+        env = {"http_proxy": proxy.url, "no_proxy": "", "NO_PROXY": ""}
+        assert tuwen_json("crawl", site.url, "-w", workspace.location, env=env)["steps"]["crawl"][
+            "made"
+        ]
+    assert proxy.requests == []
 
 
 def test_a_server_that_is_down_is_named(workspace):

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from datetime import date
 
@@ -150,4 +151,17 @@ def test_an_edited_caption_replaces_its_post_and_absent_rows_stay(workspace, fol
 def test_half_an_emoji_does_not_stop_an_import(workspace, folder):
     (folder / "t.jsonl").write_text(json.dumps({"text": "好\ud83d"}))
     run_import(workspace, folder / "t.jsonl")
-    assert contents(workspace) == [(("好?",), [], None)]
+    assert contents(workspace) == [(("好\\ud83d",), [], None)]
+
+
+def test_what_pandas_writes_for_missing_and_whole_numbers_is_understood(workspace, folder):
+    (folder / "t.jsonl").write_text('{"text": "a", "image": NaN, "label": 1.0}')
+    run_import(workspace, folder / "t.jsonl")
+    assert [(post.media, post.label) for post in stored_posts(workspace)] == [((), "1")]
+
+
+def test_file_names_unzipped_as_gbk_do_not_stop_an_import(workspace, folder):
+    (folder / os.fsdecode("海报.jpg".encode("gbk"))).write_bytes(picture(2))
+    (folder / os.fsdecode("坏的.jpg".encode("gbk"))).write_bytes(b"junk")
+    (report,) = run_import(workspace, folder).reports
+    assert (report.posts, len(report.set_aside), len(stored_posts(workspace))) == (2, 1, 2)

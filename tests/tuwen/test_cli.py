@@ -96,6 +96,11 @@ def test_bad_input_exits_2_with_its_cause(built, arguments, message):
     assert message in json.loads(done.stdout)["error"]
 
 
+def test_output_is_utf_8_in_any_locale(built):
+    env = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert "正文" in tuwen("export", "posts", *built, env=env).stdout
+
+
 def test_posts_are_exported_alike_in_every_format(built, tmp_path):
     posts = tuwen_json("export", "posts", *built)["posts"]
     (post,) = (post for post in posts if post["url"])
