@@ -29,18 +29,28 @@ def main() -> None:
     print(f"{ours.engine.name}, {cores()} cores, median of {ROUNDS} alternating rounds")
     images = [decode(post["images"][0].read_bytes()) for post in posts]
     compare("images", images, stock.images, ours.images)
+    every = [
+        decode(path.read_bytes()) for path in {i for post in site_posts() for i in post["images"]}
+    ]
+    print(
+        f"  over all {len(every)} images: lowest cosine {lowest_cosine(every, stock.images, ours.images):.5f}"
+    )
     titles = [" ".join(post["title"].split())[:40] for post in posts]  # each fits one window
     compare("texts", titles, stock.texts, lambda texts: ours.texts([Text("", t) for t in texts]))
 
 
 def compare(name: str, inputs: Sequence[Any], stock: Encode, ours: Encode) -> None:
-    cosine = (stock(inputs) * ours(inputs)).sum(axis=1).min()  # which also warms both up
+    cosine = lowest_cosine(inputs, stock, ours)  # which also warms both up
     rounds = [(rate(stock, inputs), rate(ours, inputs)) for _ in range(ROUNDS)]
     theirs, mine = map(median, zip(*rounds, strict=True))
     print(
         f"{name}: stock {theirs:.1f}/s, tuwen {mine:.1f}/s, {mine / theirs:.1f}×; "
         f"lowest cosine {cosine:.5f}"
     )
+
+
+def lowest_cosine(inputs: Sequence[Any], stock: Encode, ours: Encode) -> float:
+    return float((stock(inputs) * ours(inputs)).sum(axis=1).min())
 
 
 def rate(encode: Encode, inputs: Sequence[Any]) -> float:

@@ -14,6 +14,7 @@ from modeling.engine import Engine, Floats, normalise
 from modeling.openvino_engine import (
     DESCRIPTION,
     IMAGE_GRAPH,
+    STEM_GRAPH,
     TEXT_GRAPH,
     TOKENIZER,
     Description,
@@ -23,6 +24,7 @@ from modeling.openvino_engine import (
 from modeling.torch_engine import TorchEngine
 
 MIN_COSINE = 0.999
+STEM_BLOCKS = 2
 PROBE_TEXTS = ["图", "2026 年 Campus 学术报告会，欢迎参加。", "a red bicycle by the lake " * 20]
 
 
@@ -43,21 +45,11 @@ def convert(weights: Path, target: Path) -> str | None:
 
 def _export(engine: TorchEngine, target: Path) -> None:
     pixels = _pixel_layout(engine.image_processor)
-    tokens = engine.layout.pack([engine.tokenise("a"), engine.tokenise("a b c")])
-    towers: dict[str, tuple[torch.nn.Module, list[Any]]] = {
-        IMAGE_GRAPH: (engine.image_tower, [pixels.pack(_probe_images()[:2])]),
-        TEXT_GRAPH: (
-            engine.text_tower,
-            list(tokens if engine.text_tower.uses_mask else tokens[:1]),
-        ),
-    }
-    for file, (tower, inputs) in towers.items():
-        with torch.no_grad(), warnings.catch_warnings(action="ignore"):
-            graph = openvino.convert_model(
-                tower,
-                example_input=tuple(map(torch.from_numpy, inputs)),
-                input=[[-1, *example.shape[1:]] for example in inputs],
-            )
+    ids, mask = engine.layout.pack([engine.tokenise("a"), engine.tokenise("a b c")])
+    image = _trace(engine.image_tower, [pixels.pack(_probe_images()[:2])])
+    stem = _split_off_stem(image)
+    text = _trace(engine.text_tower, [ids, mask] if engine.text_tower.uses_mask else [ids])
+    for file, graph in {STEM_GRAPH: stem, IMAGE_GRAPH: image, TEXT_GRAPH: text}.items():
         try:
             openvino.save_model(graph, target / file, compress_to_fp16=False)
         except RuntimeError as error:
@@ -65,6 +57,31 @@ def _export(engine: TorchEngine, target: Path) -> None:
     (target / TOKENIZER).write_text(engine.tokenizer.backend_tokenizer.to_str(), encoding="utf-8")
     description = Description(tokens=engine.layout, pixels=pixels)
     (target / DESCRIPTION).write_text(description.model_dump_json())
+
+
+def _trace(tower: torch.nn.Module, examples: list[Any]) -> Any:
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        return openvino.convert_model(
+            tower,
+            example_input=tuple(map(torch.from_numpy, examples)),
+            input=[[-1, *example.shape[1:]] for example in examples],
+        )
+
+
+def _split_off_stem(graph: Any) -> Any:
+    """Cut out the image encoder's first blocks, whose output becomes its second input.
+
+    Rounding there grows through every later block: wholly in bf16, about one image in a hundred
+    falls below MIN_COSINE.
+    """
+    norms = [node for node in graph.get_ordered_ops() if node.get_type_name() == "MVN"]
+    cut = norms[: 2 * STEM_BLOCKS + 1][-1].input_value(0)  # a block has two layer norms
+    stem = openvino.Model([cut], graph.get_parameters()).clone()
+    stand_in = openvino.opset13.parameter(cut.get_partial_shape(), np.float32)
+    for consumer in cut.get_target_inputs():
+        consumer.replace_source_output(stand_in.output(0))
+    graph.add_parameters([stand_in])
+    return stem
 
 
 def _pixel_layout(processor: Any) -> PixelLayout:

@@ -15,6 +15,7 @@ from modeling.engine import Floats, Ints, TokenLayout
 
 DESCRIPTION = "description.json"
 TOKENIZER = "tokenizer.json"
+STEM_GRAPH = "stem.xml"
 IMAGE_GRAPH = "image.xml"
 TEXT_GRAPH = "text.xml"
 
@@ -71,7 +72,8 @@ class OpenVinoEngine:
         return np.asarray(graph([ids, mask][: len(graph.inputs)])[0], np.float32)
 
     def encode_images(self, images: Sequence[Image.Image]) -> Floats:
-        return np.asarray(self._image_graph(self._pixels.pack(images))[0], np.float32)
+        pixels = self._pixels.pack(images)
+        return np.asarray(self._image_graph([pixels, self._stem_graph(pixels)[0]])[0], np.float32)
 
     @cached_property
     def _tokenizer(self) -> Any:
@@ -86,10 +88,14 @@ class OpenVinoEngine:
         return self._compile(TEXT_GRAPH)
 
     @cached_property
+    def _stem_graph(self) -> Any:
+        return self._compile(STEM_GRAPH, INFERENCE_PRECISION_HINT="f32")
+
+    @cached_property
     def _image_graph(self) -> Any:
         return self._compile(IMAGE_GRAPH)
 
-    def _compile(self, file: str) -> Any:
+    def _compile(self, file: str, **more: str) -> Any:
         # Pinned, every worker process would sit on the same first core.
         options = {"INFERENCE_NUM_THREADS": self._threads, "ENABLE_CPU_PINNING": False}
-        return openvino.Core().compile_model(self._folder / file, "CPU", options)
+        return openvino.Core().compile_model(self._folder / file, "CPU", options | more)
