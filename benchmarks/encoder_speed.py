@@ -29,12 +29,9 @@ def main() -> None:
     print(f"{ours.engine.name}, {cores()} cores, median of {ROUNDS} alternating rounds")
     images = [decode(post["images"][0].read_bytes()) for post in posts]
     compare("images", images, stock.images, ours.images)
-    every = [
-        decode(path.read_bytes()) for path in {i for post in site_posts() for i in post["images"]}
-    ]
-    print(
-        f"  over all {len(every)} images: lowest cosine {lowest_cosine(every, stock.images, ours.images):.5f}"
-    )
+    paths = {path for post in site_posts() for path in post["images"]}
+    cosine = lowest_cosine([decode(path.read_bytes()) for path in paths], stock.images, ours.images)
+    print(f"  over all {len(paths)} images: lowest cosine {cosine:.5f}")
     titles = [" ".join(post["title"].split())[:40] for post in posts]  # each fits one window
     compare("texts", titles, stock.texts, lambda texts: ours.texts([Text("", t) for t in texts]))
 

@@ -97,7 +97,7 @@ def commit_shard(
             "lines": None if image.lines is None else [line._asdict() for line in image.lines],
             **_term_columns(writing[key].terms),
         }
-        for key, image in images.items()
+        for key, image in sorted(images.items(), key=lambda item: offsets[item[0]])
     ]
     files = post_files(posts, tombstones) | {
         TUPLES: sink.getvalue(),
@@ -131,7 +131,7 @@ class Shard:
 
     @cached_property
     def images(self) -> pa.Table:
-        """A row for each distinct readable image."""
+        """A row for each distinct readable image, in the tar's order."""
         return read_parquet(self.unit, IMAGES)
 
     def read_jpegs(self, checksums: Iterable[str]) -> dict[str, bytes]:

@@ -36,8 +36,8 @@ class Box:
     end: int = 0
     children: "list[Box]" = field(default_factory=list)
 
-    def holds(self, position: int) -> bool:
-        return self.start <= position < self.end
+    def holds(self, position: int | None) -> bool:
+        return position is not None and self.start <= position < self.end
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from types import ModuleType
 
 import dask
-from distributed import Client, KilledWorker, LocalCluster, get_worker
+from distributed import Client, KilledWorker, LocalCluster, Security, get_worker
 
 from corpus.errors import TuwenError
 from corpus.machine import cores
@@ -20,8 +20,7 @@ from pipelines.tasks import Task
 
 PROGRESS_TOPIC = "tuwen-progress"
 DASK_CONFIG = {
-    # Dask's defaults here return freed memory at once, which slows inference, and leak into our
-    # own environment.
+    # Dask's default also has malloc give memory back at once, which slows inference.
     "distributed.nanny.pre-spawn-environ": {"OMP_NUM_THREADS": 1, "OPENBLAS_NUM_THREADS": 1},
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
@@ -35,14 +34,21 @@ class Cluster:
     def __init__(self, workers: int) -> None:
         self.workers = workers
         with ExitStack() as stack:
-            stack.enter_context(dask.config.set(DASK_CONFIG))
+            # A Dask scheduler runs whatever it is sent, and other users share our loopback.
+            security = Security.temporary()
+            credentials = {  # Beam makes a client of its own, which reads these
+                "distributed.comm.tls.ca-file": security.tls_ca_file,
+                "distributed.comm.tls.client.cert": security.tls_client_cert,
+                "distributed.comm.tls.client.key": security.tls_client_key,
+            }
+            stack.enter_context(dask.config.set(DASK_CONFIG | credentials))
             self._local = stack.enter_context(
                 LocalCluster(
                     n_workers=workers,
                     threads_per_worker=1,
                     processes=workers > 1,
                     host="127.0.0.1",
-                    protocol="tcp://",
+                    security=security,
                     dashboard_address=None,
                     scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
                     memory_limit=0,  # a worker that is paused for its models' size never resumes

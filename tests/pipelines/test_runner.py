@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import psutil
 import pytest
+from distributed import Client, Security
 
 from corpus.errors import InputError, TuwenError
 from corpus.settings import BeamSettings
@@ -48,6 +49,12 @@ def test_work_is_shared_between_processes_that_listen_on_loopback_only(runner, w
     assert len(pids - {os.getpid()}) == 2
     connections = [c for pid in (*pids, os.getpid()) for c in psutil.Process(pid).net_connections()]
     assert {c.laddr.ip for c in connections if c.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+
+
+def test_the_cluster_takes_no_work_without_its_key(runner, workspace):
+    runner.run("chores", chores(workspace, 1, 2))
+    with pytest.raises(OSError, match=r"(?i)certificate"):
+        Client(runner._cluster._local.scheduler_address, security=Security.temporary(), timeout=5)
 
 
 def test_a_workers_death_is_survived(runner, workspace):
