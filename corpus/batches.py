@@ -32,12 +32,17 @@ class Version(NamedTuple):
     title: str
     fingerprint: str
     media: str
+    media_url: str | None
+    """Of the first."""
     batch: str | None
 
 
 def version_of(post: Post, batch: str | None = None) -> Version:
     media = digest([item.sha256 for item in post.media], post.label)
-    return Version(post.source, post.url, post.aliases, post.title, post.fingerprint, media, batch)
+    url = post.media[0].url if post.media else None
+    return Version(
+        post.source, post.url, post.aliases, post.title, post.fingerprint, media, url, batch
+    )
 
 
 def current_versions(batches: Units, names: Sequence[str]) -> dict[str, Version]:

@@ -31,12 +31,14 @@ class Intake:
         self._added.add(name)
 
     def add_report(self, report: SourceReport) -> None:
+        self.reports.append(report)
+        if report.is_input_error and report.name not in self._writer.snapshot.reports:
+            return  # a mistyped path is no source to remember
         # Named by its contents, so an unchanged source changes nothing.
         details = report.model_dump(mode="json")
         name = digest(details)
         self._writer.workspace.reports.commit(name, {}, details=details)
         self._writer.publish(reports=self._writer.snapshot.reports | {report.name: name})
-        self.reports.append(report)
 
     @property
     def tally(self) -> Tally:

@@ -12,7 +12,14 @@ OTHER_LABELS = (
     r"(?:发布|发表|更新|添加|创建)(?:时间|日期)|(?:文章|信息)?来源|(?:责任)?编辑|审核人?|摄影|字体|"
     r"(?:浏览|阅读|点击|访问)(?:次数|量|数)?|Posted on|Published|Views"
 )
-LABEL = re.compile(rf"(?:{AUTHOR_LABELS}|{OTHER_LABELS})\s*[:：]|发[布表]于", re.IGNORECASE)
+COUNTER = r"\d+\s*(?:次|人)?(?:阅读|浏览|点击)"
+LABEL = re.compile(
+    rf"(?:{AUTHOR_LABELS}|{OTHER_LABELS})\s*[:：]|发[布表]于|Posted (?:on|by)|{COUNTER}\b",
+    re.IGNORECASE,
+)
+BY = re.compile(
+    r"(?:^|\s)(?:由|by)\s+([^|｜\d]+?)(?=\s+(?:on|in|发[布表]于?)\b|\s*[|｜]|$)", re.IGNORECASE
+)
 AUTHOR = re.compile(
     rf"(?:{AUTHOR_LABELS})\s*[:：](.*?)(?=(?:{AUTHOR_LABELS}|{OTHER_LABELS}|时间|日期)\s*[:：]"
     r"|[|｜【\[]|\d{4}\s*[-/.年]|$)",
@@ -37,5 +44,7 @@ def find_published(lines: Iterable[str], meta: Mapping[str, str]) -> date | None
 
 
 def find_author(lines: Iterable[str], meta: Mapping[str, str]) -> str | None:
-    named = [name.strip(" ·/,，") for line in lines for name in AUTHOR.findall(line)]
+    named = [
+        name.strip(" ·/,，") for line in lines for name in AUTHOR.findall(line) + BY.findall(line)
+    ]
     return next(filter(None, [*named, *(meta.get(name) for name in AUTHOR_META)]), None)

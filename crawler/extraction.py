@@ -53,17 +53,23 @@ def is_picture(width: int, height: int) -> bool:
 
 
 def _title_by_layout(blocks: list[Block], roles: Roles) -> int | None:
-    """The heading above the byline, or else the last one above the first paragraph."""
-    heading, passed_over = None, roles.furniture | roles.linked | roles.listed
+    """The heading or plain line above the byline, or else the last heading above the prose."""
+    heading, passed_over = None, roles.furniture | roles.listed
     for at, block in enumerate(blocks):
-        if at in passed_over or not block.text:
+        if at in passed_over or not block.text or _is_mere_link(blocks, roles, at):
             continue
         if byline.is_labelled(block.text) or byline.is_dateline(block.text):
+            is_near = heading is not None and at - heading <= 2  # a subtitle may stand between
+            is_byline = (
+                byline.is_labelled(block.text) and at - 1 in roles.own and blocks[at - 1].text
+            )
+            if is_byline and not is_near:
+                return at - 1
             if heading is not None:
                 break
         elif is_heading(block) and not names_the_site(block):
             heading = at
-        elif at in roles.own and len(block.text) >= PARAGRAPH_LENGTH:
+        elif at in roles.own and len(block.text) >= PARAGRAPH_LENGTH and "。" in block.text:
             break
     return heading
 
@@ -71,7 +77,7 @@ def _title_by_layout(blocks: list[Block], roles: Roles) -> int | None:
 def _byline(blocks: list[Block], roles: Roles, title: int) -> list[int]:
     found: list[int] = []
     for at, block in enumerate(blocks[title + 1 : title + 1 + BYLINE_BLOCKS], title + 1):
-        if at in roles.listed or at in roles.linked:
+        if at in roles.listed or _is_mere_link(blocks, roles, at):
             continue
         # After the byline's own date, another is the date of the event that the post announces.
         is_dated = byline.find_published((blocks[seen].text for seen in found), {})
@@ -82,6 +88,11 @@ def _byline(blocks: list[Block], roles: Roles, title: int) -> list[int]:
     if not found and title - 1 in roles.own and byline.is_dateline(blocks[title - 1].text):
         found.append(title - 1)
     return found
+
+
+def _is_mere_link(blocks: list[Block], roles: Roles, at: int) -> bool:
+    """Blogs link a byline's date and author, and it is a byline still."""
+    return at in roles.linked and not byline.is_labelled(blocks[at].text)
 
 
 def _body(page: Page, roles: Roles, title: int | None, without: set[int]) -> list[int]:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
 
+from crawler.byline import COUNTER
 from crawler.page import Block, Box, Page
 from crawler.template import Template
 
@@ -19,7 +20,8 @@ ASIDE_NAMES = re.compile(
 )
 CONTROLS = re.compile(
     r"[«<【\[]?\s*[上下前后]一[篇条页]\s*([:：】\]]|$)|(您的|当前|现在)位置|分享到?\s*[:：]|"
-    r"[【\[]\s*(关闭|打印)|(浏览|阅读|点击|访问)(次数|量|数)?\s*[:：(（]?\s*\d*\s*[次)）]?$"
+    r"[【\[]\s*(关闭|打印)|(浏览|阅读|点击|访问)(次数|量|数)?\s*[:：(（]?\s*\d*\s*[次)）]?$|"
+    rf"(已有)?\s*{COUNTER}$|(发表|添加)评论|评论\s*[(（]\s*\d"
 )
 MAX_CONTROL_LENGTH = 100
 MAX_ENTRY_LENGTH = 600
@@ -29,8 +31,10 @@ MIN_BULK_LENGTH = 200
 class Roles:
     def __init__(self, page: Page, template: Template) -> None:
         self._page = page
-        self.controls = self._where(_is_control)
-        """Paging, counters, breadcrumbs and the like."""
+        self.controls = self._where(
+            lambda block: _is_control(block) or block.text.endswith(page.url)
+        )
+        """Paging, counters, breadcrumbs, the permalink and the like."""
         self.furniture = self._where(template.is_furniture) | self.controls
         self.linked = self._where(lambda block: block.link_share > 0.5)
         self.title = self._declared_title(template)

@@ -32,7 +32,10 @@ def crawl(writer: Writer, sources: Sequence[Source], settings: CrawlSettings) ->
 def _run_spider(order: Order) -> Iterator[Event]:
     # -P keeps a `crawler` or `corpus` folder of the user's from being imported in place of ours.
     command = [sys.executable, "-P", "-m", "crawler.spider"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as spider:
+    # In a group of its own, it leaves Ctrl-C to us.
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0
+    ) as spider:
         assert spider.stdin and spider.stdout
         try:
             spider.stdin.write(order.model_dump_json().encode() + b"\n")

@@ -15,7 +15,8 @@ from modeling.terms import Idf
 REFERENCES = 512
 HUB_NEIGHBOURS = 10
 HUB_STRENGTH = 0.5
-# The mean of very few vectors is mostly those vectors, so it is pulled towards zero.
+# Measured on very few items, a statistic mostly penalises those items, so it is pulled to zero.
+HUB_PRIOR = 20
 MEAN_PRIOR = 4
 
 
@@ -142,8 +143,10 @@ def _adapt(features: Floats, centre: Floats, transfer: Transfer | None) -> Float
 
 def _hubness(scores: Floats) -> Floats:
     """From each row's best scores against the references."""
+    references = scores.shape[1]
     nearest = np.sort(scores, axis=1)[:, -HUB_NEIGHBOURS:]
-    return np.asarray(HUB_STRENGTH * nearest.sum(axis=1) / max(1, nearest.shape[1]), np.float32)
+    strength = HUB_STRENGTH * references / (references + HUB_PRIOR)
+    return np.asarray(strength * nearest.sum(axis=1) / max(1, nearest.shape[1]), np.float32)
 
 
 def _mean(vectors: Floats) -> Floats:

@@ -5,9 +5,11 @@ every interface and hangs when a worker dies.
 """
 
 import logging
+import signal
 import warnings
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from multiprocessing import resource_tracker
 from types import ModuleType
 
 import dask
@@ -33,7 +35,7 @@ DASK_CONFIG = {
 class Cluster:
     def __init__(self, workers: int) -> None:
         self.workers = workers
-        with ExitStack() as stack:
+        with ExitStack() as stack, _interrupts_held():
             # A Dask scheduler runs whatever it is sent, and other users share our loopback.
             security = Security.temporary()
             credentials = {  # Beam makes a client of its own, which reads these
@@ -88,6 +90,17 @@ class Cluster:
 
     def close(self) -> None:
         self._resources.close()
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Workers inherit the mask, so Ctrl-C reaches only us, and we stop them."""
+    resource_tracker.ensure_running()  # starting it later would lift the mask
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def import_beam() -> ModuleType:

@@ -35,6 +35,7 @@ class Searcher:
     def by_texts(self, queries: Sequence[str], request: Request) -> Iterator[list[Hit]]:
         if not all(query.strip() for query in queries):
             raise InputError("the query is empty")
+        self._check_filters(request)
         for start in range(0, len(queries), QUERIES_AT_ONCE):
             features = text_features(self._encoder, queries[start : start + QUERIES_AT_ONCE])
             projected = self._model.project(features)
@@ -42,8 +43,13 @@ class Searcher:
                 yield rank(self._model, self._segments, projected[row : row + 1], request)
 
     def by_image(self, data: bytes, request: Request) -> list[Hit]:
+        self._check_filters(request)
         features = image_features(self._encoder, data, self._writing(data), self._settings.shards)
         return rank(self._model, self._segments, self._model.project(features), request)
+
+    def _check_filters(self, request: Request) -> None:
+        if not any(request.admits(segment.posts).any() for segment in self._segments):
+            progress.note("no post passes the filters; `tuwen status` lists the sources")
 
     def _writing(self, data: bytes) -> str:
         image = decode(data)

@@ -195,6 +195,10 @@ def _run_flow(
     settings = invocation.settings.with_targets(targets or (), encoding)
     for source in settings.sources if targets else ():
         if (name, bool(source.urls)) in (("crawl", False), ("import_", True)):
+            if source.path and not source.path.exists():
+                raise InputError(
+                    f"{source.path.name} is not a URL, which starts with http:// or https://"
+                )
             right = "crawl" if source.urls else "import"
             raise InputError(f"{source.name} is for `tuwen {right}`; `tuwen run` takes both kinds")
 

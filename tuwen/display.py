@@ -29,7 +29,11 @@ def show_outcome(outcome: Outcome, status: Status) -> None:
     )
     _show_totals(status)
     if any(step.set_aside for step in outcome.steps.values()):
-        _show_set_aside(status.set_aside, 3)
+        met = [record for source in outcome.sources for record in source.set_aside]
+        in_shards = [
+            record for record in status.set_aside if record.post and "prepare" in outcome.steps
+        ]
+        _show_set_aside(met + in_shards, 3)
 
 
 def show_status(status: Status) -> None:
@@ -57,7 +61,7 @@ def show_results(results: Iterable[Result]) -> None:
 
 def show_evaluation(evaluation: Evaluation) -> None:
     dropped = f" ({evaluation.dropped} more dropped as reposts of training posts)"
-    _say(f"Recall on {evaluation.posts} held-out posts{dropped if evaluation.dropped else ''}")
+    _say(f"Recall on {evaluation.posts} test posts{dropped if evaluation.dropped else ''}")
     _table(
         ("model", "text→image R@1/5/10", "image→text R@1/5/10", "mean"),
         (

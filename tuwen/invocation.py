@@ -71,6 +71,11 @@ def with_invocation(command: Callable[..., None]) -> Callable[..., None]:
             invocation = Invocation(Workspace(workspace), settings, as_json)
             with progress.watched_by(terminal):
                 command(invocation, **own)
+        except KeyboardInterrupt:
+            terminal.note(
+                "interrupted; what was finished is kept, and the same command goes on from there"
+            )
+            raise typer.Exit(130) from None
         except BrokenPipeError:
             raise  # as in `| head`; typer ends quietly
         except (TuwenError, OSError) as error:

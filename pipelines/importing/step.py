@@ -52,9 +52,7 @@ class _Import:
         present: set[str] = set()
         replaced: set[str] = set()
         for post in merge_rows(self._read_rows()):
-            if self._writer.is_news(post):
-                named = tuple(replace(item, url=storable(item.url)) for item in post.media)
-                self._writer.add(replace(post, media=named), _read_media(post))
+            self._add(post)
             present.add(post.id)
             if post.media:
                 replaced |= earlier.get(version_of(post).media, set())
@@ -64,6 +62,21 @@ class _Import:
             cause = self._set_aside[0].reason if self._set_aside else "no image or text was found"
             raise InputError(f"nothing could be imported: {cause}")
         return SourceReport(name=name, posts=len(present), set_aside=tuple(self._set_aside))
+
+    def _add(self, post: Post) -> None:
+        named = tuple(replace(item, url=storable(item.url)) for item in post.media)
+        old = self._writer.known.get(post.id)
+        was_at = Path(old.media_url) if old and old.media_url else None
+        if (
+            named
+            and was_at
+            and was_at.is_absolute()
+            and str(was_at) != named[0].url
+            and not was_at.exists()
+        ):
+            del self._writer.known[post.id]  # its files have moved, so it is stored with new paths
+        if self._writer.is_news(post):
+            self._writer.add(replace(post, media=named), _read_media(post))
 
     def _read_rows(self) -> Iterator[Post]:
         reader = RowReader(
@@ -91,12 +104,12 @@ class _Import:
             ):
                 progress.note(f"{path.name}: importing bare images; for captions, import {table}")
             for image in images_in(path):
-                yield path.name, {"image": [str(image.relative_to(path))]}
+                yield str(path), {"image": [str(image.relative_to(path))]}
         elif path.suffix.lower() in media.SUFFIXES:
-            yield path.parent.name, {"image": [path.name]}
+            yield str(path.parent), {"image": [path.name]}
         elif path.suffix.lower() in tables.SUFFIXES:
             for number, row in tables.read_table(path, self._source.encoding):
-                yield f"{path.name} row {number}", row
+                yield f"{path} row {number}", row
         else:
             kinds = ", ".join(tables.SUFFIXES)
             raise InputError(f"{path.name} cannot be imported: give a table ({kinds}) or images")

@@ -62,6 +62,30 @@ def test_a_post_may_be_only_a_poster():
     assert (post.text, post.images) == ("", ("http://s/p.png",))
 
 
+@pytest.mark.parametrize(
+    ("line", "author"),
+    [
+        (
+            "已有 500 次阅读 2026-1-2 09:12 |个人分类:<a href=/a>随笔</a>|系统分类:<a href=/b>科研笔记</a>",
+            None,
+        ),
+        ("发表于 <a href=/day>2026年1月2日</a> 由 <a href=/me>王芳</a>", "王芳"),
+        ("Posted on January 2, 2026 by Fang Wang", "Fang Wang"),
+        ("作者：王芳&nbsp;来源：本站&nbsp;点击数：100&nbsp;更新时间：2026-1-2 9:05:11", "王芳"),
+    ],
+)
+def test_a_byline_and_its_counter_stay_out_of_the_text(line, author):
+    post = read(
+        f"<title>子虚大学</title><div><font><b>春季运动会</b></font></div><div>{line}</div><div>{PROSE}<br>链接地址：http://s/0</div>"
+    )
+    assert (post.title, post.author, post.published, post.text) == (
+        "春季运动会",
+        author,
+        date(2026, 1, 2),
+        PROSE,
+    )
+
+
 def test_an_events_time_is_text_and_not_the_byline():
     post = read(
         f"<title>讲座</title><h1>讲座</h1><p>发布时间：2026-01-02</p><div><p>时间：2026年2月3日</p><p>{PROSE}</p></div>"

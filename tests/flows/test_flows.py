@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -116,6 +117,23 @@ def test_a_killed_run_leaves_no_process_and_the_next_one_finishes(
     assert steps["prepare"]["made"] == (1 if moment == "crawl" else 0)
     assert len(stored_posts(workspace)) == 40
     assert tuwen_json("status", "-w", workspace.location)["indexed_images"] == 40
+
+
+def test_ctrl_c_stops_a_run_in_one_line(workspace, tiny_flags, tmp_path):
+    table = write_table(tmp_path / "t.csv", captioned(range(40)))
+    run = subprocess.Popen(
+        command("run", table, "-w", workspace.location, flags=[*tiny_flags, "beam.workers=2"]),
+        stderr=subprocess.PIPE,
+        text=True,
+        process_group=0,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    wait_until(lambda: len(psutil.Process(run.pid).children()) >= 3)
+    os.killpg(run.pid, signal.SIGINT)
+    _, said = run.communicate()
+    assert run.returncode == 130
+    assert said.splitlines()[-1].startswith("interrupted")
+    assert "Traceback" not in said
 
 
 def is_running(process):

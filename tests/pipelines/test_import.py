@@ -139,6 +139,19 @@ def test_importing_again_or_from_elsewhere_makes_nothing(workspace, folder, tmp_
     )
 
 
+def test_a_moved_folder_gets_its_new_paths(workspace, folder, tmp_path):
+    run_import(workspace, folder)
+    run_import(workspace, folder.rename(tmp_path / "moved"))
+    assert [post.media[0].url for post in stored_posts(workspace)] == [
+        str(tmp_path / "moved/img/一.jpg")
+    ]
+
+
+def test_a_mistyped_path_is_reported_but_not_remembered(workspace, folder):
+    assert "does not exist" in run_import(workspace, folder / "none.csv").reports[0].error
+    assert workspace.snapshot().reports == {}
+
+
 def test_an_edited_caption_replaces_its_post_and_absent_rows_stay(workspace, folder):
     run_import(
         workspace,
