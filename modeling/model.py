@@ -81,13 +81,13 @@ class Model:
         texts, images = self._references
         with_writing = images[np.flatnonzero(images.has_terms)]
         visual = texts.vectors @ with_writing.vectors.T
-        neutral = _average(score(self.fusion, texts, with_writing) - visual)
+        neutral = _average_unrelated(score(self.fusion, texts, with_writing) - visual)
         fusion = self.fusion._replace(neutral=neutral)
         across = score(fusion, texts, images)
         averages = Averages(
             text_hubness=_average(_hubness(across)),
             image_hubness=_average(_hubness(across.T)),
-            across=_average(across),
+            across=_average_unrelated(across),
             text_alike=_average(score_alike(texts, texts)[np.triu_indices(len(texts), 1)]),
             image_alike=_average(score_alike(images, images)[np.triu_indices(len(images), 1)]),
         )
@@ -153,6 +153,11 @@ def _mean(vectors: Floats) -> Floats:
     return np.asarray(
         vectors.sum(axis=0, dtype=np.float64) / (len(vectors) + MEAN_PRIOR), np.float32
     )
+
+
+def _average_unrelated(scores: Floats) -> float:
+    """Without each image's best text: that is likely its own, and would swamp a small sample."""
+    return _average(np.sort(scores, axis=0)[:-1])
 
 
 def _average(values: Floats) -> float:

@@ -42,8 +42,15 @@ def test_an_image_without_writing_scores_as_well_on_average():
     from_writing = model.score(texts, images) - texts.vectors @ images.vectors.T
     assert model.fusion.neutral > 0.05
     assert from_writing[:, ~images.has_terms].mean() == pytest.approx(
-        from_writing[:, images.has_terms].mean(), abs=1e-5
+        from_writing[:, images.has_terms].mean(), abs=0.01
     )
+
+
+def test_in_a_tiny_corpus_true_matches_do_not_inflate_the_neutral_value():
+    pairs = make_pairs(2)
+    words = from_counts([{1: 1}, {2: 1}])
+    model = Model.fit(replace(pairs.texts, terms=words), replace(pairs.images, terms=words))
+    assert abs(model.fusion.neutral) <= model.fusion.written
 
 
 def test_an_items_vectors_do_not_depend_on_its_neighbours():
