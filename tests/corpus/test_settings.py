@@ -76,4 +76,4 @@ def test_a_password_in_a_url_is_refused_without_being_repeated():
 
 def test_every_setting_is_documented():
     page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text("utf-8")
-    assert set(re.findall(r"^\| `(\w+\.\w+)`", page, re.MULTILINE)) == set(setting_names())
+    assert set(re.findall(r"^\| `(\w+\.\w+)` \|", page, re.MULTILINE)) == set(setting_names())

@@ -1,6 +1,7 @@
 """`demo`: every step on the bundled site, then metrics and searches."""
 
 import shlex
+from contextlib import suppress
 
 from corpus import progress
 from corpus.errors import InputError, ModelUnavailableError
@@ -34,7 +35,9 @@ def tour(invocation: Invocation, port: int) -> None:
         settings = _demo_settings(invocation.settings, url)
         outcome = flows.run(workspace.location, settings)
     has_ocr = settings.ocr.enabled
-    evaluation = evaluate(workspace)
+    evaluation = None
+    with suppress(InputError):  # splits follow URLs, and on a rare port no post is a test post
+        evaluation = evaluate(workspace)
     searcher = Searcher(workspace, settings)
     queries = [*QUERIES, NAME_ONLY_ON_A_POSTER] if has_ocr else QUERIES
     results = search_texts(searcher, queries, Request(find="images", k=2))
@@ -45,7 +48,8 @@ def tour(invocation: Invocation, port: int) -> None:
         if not has_ocr:
             console().print(WITHOUT_OCR, style="yellow")
         console().print()
-        display.show_evaluation(evaluation)
+        if evaluation:
+            display.show_evaluation(evaluation)
         console().print(
             f"\nThe site's files are in {SITE}. Give your own sites another workspace.\n"
             f"Search as below with: tuwen search -w {shlex.quote(workspace.location)} 雪人"
