@@ -40,17 +40,6 @@ class Cache:
             found |= dict.fromkeys(wanted.intersection(held), name)
         return found
 
-    def plan(
-        self, keys: Mapping[str, Iterable[str]]
-    ) -> tuple[dict[str, str], dict[str, list[str]]]:
-        """Of keys grouped by where their inputs lie: those located, and the rest, once each."""
-        located = self.locate({key for held in keys.values() for key in held})
-        homes = {key: home for home, held in keys.items() for key in held if key not in located}
-        missing: dict[str, list[str]] = {}
-        for key, home in homes.items():
-            missing.setdefault(home, []).append(key)
-        return located, missing
-
     def read(self, located: Mapping[str, str]) -> tuple[list[str], pa.Array]:
         """The keys that `locate` found, and their values in the same order."""
         keys, values = [], []

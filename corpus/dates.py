@@ -5,6 +5,8 @@ import unicodedata
 from contextlib import suppress
 from datetime import date
 
+from corpus.errors import UnreadableError
+
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _YEAR = r"(?<!\d)(?P<year>(?:19|20)\d\d)"
 _DAY = r"(?P<day>\d{1,2})(?!\d)"
@@ -30,3 +32,10 @@ def find_date(text: str) -> date | None:
             with suppress(ValueError):
                 return date(int(match["year"]), number, int(match["day"]))
     return None
+
+
+def read_date(name: str, text: str) -> date:
+    """The date that a column or an option must hold."""
+    if found := find_date(text):
+        return found
+    raise UnreadableError(f'{name} "{text}" is not a year-first date such as 2024-01-31')

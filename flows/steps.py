@@ -1,9 +1,8 @@
 """Each step as a Prefect task. A step's libraries load only when it runs."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
@@ -13,7 +12,7 @@ from corpus.settings import Settings
 from corpus.units import Tally
 from corpus.workspace import Workspace, Writer
 from flows.outcome import Outcome, SourcesFailedError, StepOutcome
-from modeling.weights import find_backbone, find_ocr_weights
+from modeling.weights import Backbone, find_backbone, find_ocr_weights
 from pipelines.runner import Runner
 
 
@@ -88,7 +87,11 @@ def train(run: Run, only_if_due: bool = False) -> Tally:
     from pipelines.features import encode_shards
 
     settings = run.settings
-    encode = partial(encode_shards, run.writer.workspace, run.runner, settings.backbone.engine)
+
+    def encode(backbone: Backbone, shards: Sequence[str]) -> Tally:
+        engine = settings.backbone.engine
+        return encode_shards(run.writer.workspace, run.runner, engine, backbone, shards).tally
+
     training = Training(run.writer, find_backbone(settings.backbone), settings.train, encode)
     return Tally(reused=1) if only_if_due and not training.is_due() else training.run()
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from corpus.shards import Shard
 from corpus.units import Tally, Units
 from corpus.workspace import Workspace, Writer
-from modeling.features import feature_cache, inputs_of, read_features
+from modeling.features import feature_cache, read_features
 from modeling.model_unit import read_card, read_model
 from modeling.vectors import commit_vectors, wanted_vectors
 from pipelines.features import encode_shards
@@ -43,13 +43,9 @@ def embed(writer: Writer, runner: Runner, engine: str) -> Tally:
         return Tally(reused=len(wanted))
     backbone = read_card(workspace.models[model]).backbone
     encoded = encode_shards(workspace, runner, engine, backbone, pending)
-    keys = {shard: inputs_of(Shard(workspace.shards[shard])).keys for shard in pending}
-    located, _ = feature_cache(workspace.store, backbone).plan(keys)
     tasks = [
-        EmbedShard(
-            workspace, model, shard, wanted[shard], {key: located[key] for key in keys[shard]}
-        )
-        for shard in pending
+        EmbedShard(workspace, model, shard, wanted[shard], located)
+        for shard, located in encoded.located.items()
     ]
     runner.run("embed: shards", tasks)
-    return encoded + Tally(made=len(tasks), reused=len(wanted) - len(tasks))
+    return encoded.tally + Tally(made=len(tasks), reused=len(wanted) - len(tasks))

@@ -2,59 +2,45 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from corpus.cache import Cache
 from corpus.media import decode
 from corpus.shards import Shard
-from corpus.units import Tally, Units
 from corpus.workspace import Workspace
 from modeling.encoder import load_encoder, tuned_folder, uses_gpu
 from modeling.features import feature_cache, inputs_of
 from modeling.items import to_column
 from modeling.weights import Backbone
+from pipelines.caching import CacheTask, Plan, plan
 from pipelines.runner import Runner
-from pipelines.tasks import Task, chunks
 
 
 @dataclass(frozen=True)
-class Encode(Task):
+class Encode(CacheTask):
     workspace: Workspace
     backbone: Backbone
     engine: str
-    shard: str
-    keys: list[str]
-
-    @property
-    def target(self) -> tuple[Units, str]:
-        return feature_cache(self.workspace.store, self.backbone).units, Cache.unit_name(self.keys)
-
-    @property
-    def size(self) -> int:
-        return len(self.keys)
 
     def run(self, threads: int) -> None:
         encoder = load_encoder(self.backbone, self.engine, threads)
-        shard = Shard(self.workspace.shards[self.shard])
+        shard = Shard(self.workspace.shards[self.home])
         known = inputs_of(shard).texts
         texts = {key: known[key] for key in self.keys if key in known}
         jpegs = shard.read_jpegs(key for key in self.keys if key not in known)
         parts = [encoder.texts(list(texts.values()))] if texts else []
         parts += [encoder.images(map(decode, jpegs.values()))] if jpegs else []
-        cache = feature_cache(self.workspace.store, self.backbone)
-        cache.commit([*texts, *jpegs], to_column(np.concatenate(parts)))
+        self.cache.commit([*texts, *jpegs], to_column(np.concatenate(parts)))
 
 
 def encode_shards(
     workspace: Workspace, runner: Runner, engine: str, backbone: Backbone, shards: Sequence[str]
-) -> Tally:
+) -> Plan:
     keys = {name: inputs_of(Shard(workspace.shards[name])).keys for name in shards}
-    _, missing = feature_cache(workspace.store, backbone).plan(keys)
-    tasks = [
-        Encode(workspace, backbone, engine, *chunk) for chunk in chunks(missing, runner.workers)
-    ]
-    if tasks:
+    make_task = partial(Encode, workspace=workspace, backbone=backbone, engine=engine)
+    planned = plan(feature_cache(workspace.store, backbone), keys, make_task, runner.workers)
+    if planned.tasks:
         tuned_folder(backbone, engine)  # here, so that no worker waits for another to convert it
-        runner.run("encode: texts and images", tasks, on_gpu=uses_gpu(engine))
-    return Tally(made=len(tasks))
+        runner.run("encode: texts and images", planned.tasks, on_gpu=uses_gpu(engine))
+    return planned

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 
@@ -13,12 +14,11 @@ from corpus.media import decode
 from corpus.records import Line
 from corpus.shards import LINES_TYPE
 from corpus.store import Store
-from corpus.units import Units
 from corpus.workspace import Workspace
 from modeling import ocr
 from modeling.weights import OcrWeights
+from pipelines.caching import CacheTask, Plan, plan
 from pipelines.runner import Runner
-from pipelines.tasks import Task, chunks
 
 
 def ocr_cache(store: Store, weights: OcrWeights) -> Cache:
@@ -26,23 +26,13 @@ def ocr_cache(store: Store, weights: OcrWeights) -> Cache:
 
 
 @dataclass(frozen=True)
-class ReadImages(Task):
+class ReadImages(CacheTask):
     workspace: Workspace
     weights: OcrWeights
-    batch: str
-    checksums: list[str]
-
-    @property
-    def target(self) -> tuple[Units, str]:
-        return ocr_cache(self.workspace.store, self.weights).units, Cache.unit_name(self.checksums)
-
-    @property
-    def size(self) -> int:
-        return len(self.checksums)
 
     def run(self, threads: int) -> None:
         reader = ocr.load_reader(self.weights, threads)
-        images = Pack(self.workspace.batches[self.batch]).read(self.checksums)
+        images = Pack(self.workspace.batches[self.home]).read(self.keys)
         results: list[list[Line]] = []
         for data in images.values():
             try:
@@ -50,20 +40,17 @@ class ReadImages(Task):
             except UnreadableError:
                 results.append([])  # the shard's task meets the same error, and sets it aside
         values = pa.array([[line._asdict() for line in lines] for lines in results], LINES_TYPE)
-        ocr_cache(self.workspace.store, self.weights).commit(list(images), values)
+        self.cache.commit(list(images), values)
 
 
 def read_images(
     workspace: Workspace, runner: Runner, weights: OcrWeights, images: Mapping[str, Sequence[str]]
-) -> tuple[dict[str, str], int]:
-    """`images` are by batch. Returns the cache unit of each, and how many units are new."""
-    cache = ocr_cache(workspace.store, weights)
-    located, missing = cache.plan(images)
-    tasks = [ReadImages(workspace, weights, *chunk) for chunk in chunks(missing, runner.workers)]
-    runner.run("OCR: images", tasks)
-    for task in tasks:
-        located |= dict.fromkeys(task.checksums, task.target[1])
-    return located, len(tasks)
+) -> Plan:
+    """`images` are by batch."""
+    make_task = partial(ReadImages, workspace=workspace, weights=weights)
+    planned = plan(ocr_cache(workspace.store, weights), images, make_task, runner.workers)
+    runner.run("OCR: images", planned.tasks)
+    return planned
 
 
 def cached_lines(cache: Cache, located: Mapping[str, str]) -> dict[str, list[Line]]:

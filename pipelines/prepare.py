@@ -14,6 +14,7 @@ from corpus.shards import PreparedImage, commit_shard, set_aside_in
 from corpus.units import Tally, Units
 from corpus.workspace import Workspace, Writer
 from modeling.weights import OcrWeights
+from pipelines.caching import Plan
 from pipelines.ocr import cached_lines, ocr_cache, read_images
 from pipelines.runner import Runner
 from pipelines.tasks import Task
@@ -67,18 +68,16 @@ def prepare(
         for batch, shard in wanted.items()
         if shard not in committed
     }
-    located, read = read_images(workspace, runner, weights, images) if weights else ({}, 0)
+    read = read_images(workspace, runner, weights, images) if weights else Plan([], {})
     tasks = [
-        WriteShard(
-            workspace, settings, batch, wanted[batch], cache, {k: located[k] for k in keys if cache}
-        )
-        for batch, keys in images.items()
+        WriteShard(workspace, settings, batch, wanted[batch], cache, read.located.get(batch, {}))
+        for batch in images
     ]
     runner.run("segment and write: shards", tasks)
     shards = tuple(wanted.values())
     writer.publish(shards=shards, shard_recipe=recipe)
     set_aside = len(set_aside_in(workspace.shards, shards))
-    return Tally(made=read + len(tasks), reused=len(wanted) - len(tasks), set_aside=set_aside)
+    return read.tally + Tally(made=len(tasks), reused=len(wanted) - len(tasks), set_aside=set_aside)
 
 
 def _set_aside(post: Post, faults: dict[str, str]) -> list[SetAside]:

@@ -52,11 +52,11 @@ class Searcher:
             progress.note("no post passes the filters; `tuwen status` lists the sources")
 
     def _writing(self, data: bytes) -> str:
-        image = decode(data)
         checksum = sha256(data)
         known = (segment.writing_in(checksum) for segment in self._segments)
         if (writing := next((text for text in known if text is not None), None)) is not None:
             return writing
+        image = decode(data)
         try:
             weights = find_ocr_weights(self._settings.ocr)
         except ModelUnavailableError as error:

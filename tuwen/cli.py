@@ -109,11 +109,12 @@ def search(
     ] = None,
 ) -> None:
     """Find images or posts, by text or by image."""
+    from corpus.dates import read_date
     from corpus.errors import InputError
     from retrieval.request import Request
     from retrieval.search import Searcher
     from tuwen.display import show_results
-    from tuwen.searches import read_day, read_queries, search_image, search_texts
+    from tuwen.searches import read_queries, search_image, search_texts
 
     if [bool(text), bool(image), bool(queries)].count(True) != 1:
         raise InputError("give exactly one of TEXT, --image FILE and --queries FILE")
@@ -122,8 +123,8 @@ def search(
         k=k,
         min_score=min_score,
         site=site,
-        since=read_day("--since", since),
-        until=read_day("--until", until),
+        since=None if since is None else read_date("--since", since),
+        until=None if until is None else read_date("--until", until),
     )
     texts = read_queries(queries) if queries else [" ".join(text or ())]
     searcher = Searcher(invocation.workspace, invocation.settings)

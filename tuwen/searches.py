@@ -1,11 +1,9 @@
 """`search`: from what was typed to results."""
 
 from collections.abc import Sequence
-from datetime import date
 from pathlib import Path
 
 from corpus import media
-from corpus.dates import find_date
 from corpus.errors import InputError, UnreadableError
 from corpus.records import Document, Storable, storable
 from retrieval.ranking import Hit
@@ -28,13 +26,6 @@ def search_image(searcher: Searcher, path: Path, request: Request) -> Result:
         return Result(query=str(path), hits=searcher.by_image(media.read_file(path), request))
     except UnreadableError as error:
         raise InputError(f"--image {path}: {error}") from None
-
-
-def read_day(option: str, text: str | None) -> date | None:
-    day = None if text is None else find_date(text)
-    if text is not None and day is None:
-        raise InputError(f'{option} "{text}" is not a year-first date such as 2024-01-31')
-    return day
 
 
 def read_queries(path: Path) -> list[str]:

@@ -3,12 +3,11 @@
 import os
 import unicodedata
 from collections.abc import Iterator
-from datetime import date
 from functools import lru_cache
 from pathlib import Path
 
 from corpus import media
-from corpus.dates import find_date
+from corpus.dates import read_date
 from corpus.digests import sha256
 from corpus.errors import UnreadableError
 from corpus.records import Media, Post, Split
@@ -51,7 +50,7 @@ class RowReader:
             texts=tuple(row.get("text", ())),
             media=tuple(map(self._image, row.get("image", ()))),
             author=one.get("author"),
-            published=_date(one["published"]) if "published" in one else None,
+            published=read_date("published", one["published"]) if "published" in one else None,
             label=one.get("label"),
             split=_split(one["split"]) if "split" in one else None,
         )
@@ -80,12 +79,6 @@ class RowReader:
         raise UnreadableError(
             f'image "{name}" not found (paths are relative to the table\'s folder)'
         )
-
-
-def _date(cell: str) -> date:
-    if found := find_date(cell):
-        return found
-    raise UnreadableError(f'published "{cell}" is not a year-first date such as 2024-01-31')
 
 
 def _split(cell: str) -> Split:
