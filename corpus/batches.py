@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from corpus.digests import digest, sha256
 from corpus.parquet import read_parquet, to_parquet
-from corpus.posts import post_files, read_post, read_posts, with_outdated
+from corpus.posts import current_rows, post_files, read_post
 from corpus.records import Post
 from corpus.units import Unit, Units
 
@@ -29,7 +29,6 @@ class Version(NamedTuple):
     source: str
     url: str | None
     aliases: tuple[str, ...]
-    title: str
     fingerprint: str
     media: str
     media_url: str | None
@@ -37,20 +36,26 @@ class Version(NamedTuple):
     batch: str | None
 
 
-def version_of(post: Post, batch: str | None = None) -> Version:
-    media = digest([item.sha256 for item in post.media], post.label)
-    url = post.media[0].url if post.media else None
+def _version(fields: Mapping[str, Any]) -> Version:
+    media = fields["media"]
     return Version(
-        post.source, post.url, post.aliases, post.title, post.fingerprint, media, url, batch
+        fields["source"],
+        fields["url"],
+        tuple(fields["aliases"]),
+        fields["fingerprint"],
+        digest([item["sha256"] for item in media], fields["label"]),
+        media[0]["url"] if media else None,
+        fields["unit"],
     )
 
 
+def version_of(post: Post, batch: str | None = None) -> Version:
+    return _version(post.to_fields() | {"fingerprint": post.fingerprint, "unit": batch})
+
+
 def current_versions(batches: Units, names: Sequence[str]) -> dict[str, Version]:
-    return {
-        post.id: version_of(post, batch.name)
-        for batch, outdated in with_outdated(batches, names)
-        for post in read_posts(batch, without=outdated)
-    }
+    columns = ("source", "url", "aliases", "fingerprint", "media", "label")
+    return {row["id"]: _version(row) for row in current_rows(batches, names, *columns)}
 
 
 class BatchWriter:
@@ -71,15 +76,17 @@ class BatchWriter:
         old = self.known.get(post.id)
         return old is None or (old.fingerprint, old.aliases) != (post.fingerprint, post.aliases)
 
-    def stored_medium(self, post_id: str, url: str) -> bytes | None:
-        """What an earlier run got from that URL for that post."""
+    def stored(self, post_id: str) -> Post | None:
         version = self.known.get(post_id)
         if version is None or version.batch is None:
-            return None
-        batch = self._batches[version.batch]
-        media = read_post(batch, post_id).media
-        checksum = next((item.sha256 for item in media if item.url == url), None)
-        return Pack(batch).read([checksum])[checksum] if checksum else None
+            return self._posts.get(post_id)
+        return read_post(self._batches[version.batch], post_id)
+
+    def stored_media(self, post_id: str, checksums: Iterable[str]) -> dict[str, bytes]:
+        """Of a post that `stored` gives."""
+        if batch := self.known[post_id].batch:
+            return Pack(self._batches[batch]).read(checksums)
+        return {checksum: self._media[checksum] for checksum in checksums}
 
     def add(self, post: Post, media: Mapping[str, bytes]) -> None:
         """`media` holds the bytes of the post's media by SHA-256."""
@@ -101,7 +108,10 @@ class BatchWriter:
     def remove(self, post_id: str) -> None:
         if self.known.pop(post_id, None):
             self._posts.pop(post_id, None)
-            self._tombstones.add(post_id)
+            self.add_tombstone(post_id)
+
+    def add_tombstone(self, post_id: str) -> None:
+        self._tombstones.add(post_id)
 
     def flush(self) -> None:
         if not (self._posts or self._tombstones):
@@ -118,6 +128,8 @@ class BatchWriter:
         files[PACK] = b"".join(blobs)
         counts = {"posts": len(posts), "media": len(blobs), "tombstones": len(self._tombstones)}
         self._batches.commit(name, files, counts)
+        for post_id in self._posts.keys() & self.known.keys():
+            self.known[post_id] = self.known[post_id]._replace(batch=name)
         self._posts, self._tombstones, self._media, self._bytes = {}, set(), {}, 0
         self._on_commit(name)
 

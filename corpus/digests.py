@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
+from typing import Any
 
 
 def sha256(data: bytes) -> str:
@@ -11,3 +13,16 @@ def sha256(data: bytes) -> str:
 def digest(*parts: object) -> str:
     """A 128-bit name for JSON values, the same on every machine and in every version."""
     return sha256(json.dumps(parts, sort_keys=True, separators=(",", ":")).encode())[:32]
+
+
+def seal(fields: Mapping[str, Any]) -> bytes:
+    """JSON that carries its own checksum, for the files that no manifest vouches for."""
+    return json.dumps({**fields, "seal": digest(fields)}, indent=1, ensure_ascii=False).encode()
+
+
+def unseal(data: bytes) -> dict[str, Any]:
+    """Raises ValueError for anything that `seal` did not write."""
+    fields = json.loads(data)
+    if not isinstance(fields, dict) or fields.pop("seal", None) != digest(fields):
+        raise ValueError("the seal is broken")
+    return fields

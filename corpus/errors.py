@@ -21,3 +21,19 @@ class UnreadableError(InputError):
 
 class WorkspaceError(TuwenError):
     """The workspace is out of reach, damaged or in another writer's hands."""
+
+
+class BusyError(WorkspaceError):
+    """Another process holds the workspace."""
+
+
+class DamagedError(WorkspaceError):
+    """A unit is not as it was committed."""
+
+    def __init__(self, unit: str, fault: str) -> None:
+        super().__init__(unit, fault)
+        self.unit = unit
+        self.fault = fault
+
+    def __str__(self) -> str:
+        return f"{self.fault}; the next `tuwen run` repairs it"

@@ -1,18 +1,36 @@
 """What an index is made of. Reading this needs none of the search libraries."""
 
+import json
+
 from corpus.errors import InputError
 from corpus.records import Document
-from corpus.workspace import Workspace
+from corpus.snapshots import Live, Snapshot
+from corpus.units import Unit
+
+HIDDEN = "hidden.json"
 
 
 class Contents(Document):
     model: str
-    shards: tuple[str, ...]
+    recipe: str
+    """Of the shards that its vectors came from."""
+    made_of: str | None
+    """Names the shards that it matches post for post; None once it has been cut down."""
     segments: tuple[str, ...]
+    has_gaps: bool = False
+    """Damaged segments have been taken out."""
 
 
-def live_index(workspace: Workspace) -> Contents:
-    live = workspace.snapshot().live
-    if live is None:
-        raise InputError(f"{workspace.location} has no index yet; `tuwen run` builds one")
-    return Contents.model_validate(workspace.indexes[live.index].manifest.details)
+def live_of(snapshot: Snapshot) -> Live:
+    if snapshot.live is None:
+        raise InputError("the workspace has no index yet; `tuwen run` builds one")
+    return snapshot.live
+
+
+def read_contents(index: Unit) -> Contents:
+    return Contents.model_validate(index.manifest.details)
+
+
+def read_hidden(index: Unit) -> dict[str, set[str]]:
+    """For each segment, the stamps of its posts that have since been edited or removed."""
+    return {name: set(stamps) for name, stamps in json.loads(index.read(HIDDEN)).items()}

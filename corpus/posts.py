@@ -1,7 +1,7 @@
 """Posts as tables, and which version of each is current. Batches and shards share this form."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import asdict
+from typing import Any
 
 import pyarrow as pa
 
@@ -11,9 +11,10 @@ from corpus.units import Unit, Units
 
 POSTS = "posts.parquet"
 TOMBSTONES = "tombstones.parquet"
+# Stored too, so that planning a run reads no text.
+DERIVED = {"id": pa.string(), "fingerprint": pa.string(), "stamp": pa.string(), "pairs": pa.int32()}
 SCHEMA = pa.schema(
     {
-        "id": pa.string(),
         "source": pa.string(),
         "url": pa.string(),
         "aliases": pa.list_(pa.string()),
@@ -26,16 +27,18 @@ SCHEMA = pa.schema(
         "published": pa.date32(),
         "label": pa.string(),
         "split": pa.string(),
+        **DERIVED,
     }
 )
 
 
 def to_table(posts: Iterable[Post]) -> pa.Table:
-    return pa.Table.from_pylist([asdict(post) | {"id": post.id} for post in posts], SCHEMA)
+    rows = [post.to_fields() | {name: getattr(post, name) for name in DERIVED} for post in posts]
+    return pa.Table.from_pylist(rows, SCHEMA)
 
 
 def from_table(table: pa.Table) -> list[Post]:
-    return [Post.from_fields(row) for row in table.drop_columns("id").to_pylist()]
+    return [Post.from_fields(row) for row in table.drop_columns(list(DERIVED)).to_pylist()]
 
 
 def post_files(posts: Iterable[Post], tombstones: Collection[str]) -> dict[str, bytes]:
@@ -63,7 +66,7 @@ def with_outdated(units: Units, names: Sequence[str]) -> list[tuple[Unit, set[st
     result = []
     for name in reversed(names):
         unit = units[name]
-        ids = _ids(unit, POSTS)
+        ids = post_ids(unit)
         result.append((unit, later.intersection(ids)))
         later.update(ids, read_tombstones(unit))
     return result[::-1]
@@ -72,6 +75,20 @@ def with_outdated(units: Units, names: Sequence[str]) -> list[tuple[Unit, set[st
 def current_posts(units: Units, names: Sequence[str]) -> Iterator[Post]:
     for unit, outdated in with_outdated(units, names):
         yield from read_posts(unit, without=outdated)
+
+
+def current_rows(units: Units, names: Sequence[str], *columns: str) -> Iterator[dict[str, Any]]:
+    """Some columns of the current posts, each with its `id` and its `unit`, newest unit first."""
+    later: set[str] = set()
+    for name in reversed(names):
+        unit = units[name]
+        rows = read_parquet(unit, POSTS, ["id", *columns]).to_pylist()
+        yield from (row | {"unit": name} for row in rows if row["id"] not in later)
+        later.update((row["id"] for row in rows), read_tombstones(unit))
+
+
+def post_ids(unit: Unit) -> list[str]:
+    return _ids(unit, POSTS)
 
 
 def _ids(unit: Unit, file: str) -> list[str]:

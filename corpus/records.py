@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
@@ -70,21 +71,35 @@ class Post:
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any]) -> "Post":
-        """The inverse of `asdict`, after a trip through a format that knows only lists."""
+        """The inverse of `to_fields`, after a trip through a format that knows only lists."""
         media = tuple(Media(**item) for item in fields["media"])
         lists = {"aliases": tuple(fields["aliases"]), "texts": tuple(fields["texts"])}
         return cls(**{**fields, **lists, "media": media})
+
+    def to_fields(self) -> dict[str, Any]:
+        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return fields | {"media": [vars(item) for item in self.media]}
 
     @property
     def id(self) -> str:
         return url_id(self.url) if self.url else self.fingerprint
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         """Names the content, wherever it was found."""
         media = [(item.kind, item.sha256) for item in self.media]
         published = self.published and self.published.isoformat()
         return digest(self.title, self.texts, media, self.author, published, self.label, self.split)
+
+    @property
+    def stamp(self) -> str:
+        """Names this version of the post: its content, and where it was found."""
+        places = [item.url for item in self.media]
+        return digest(self.fingerprint, self.source, self.url, self.aliases, places)
+
+    @property
+    def pairs(self) -> int:
+        return len(self.titled_texts) * len(self.media)
 
     @property
     def titled_texts(self) -> list[Text]:
@@ -94,11 +109,13 @@ class Post:
 
     @property
     def assigned_split(self) -> Split:
-        """The given split, or else 80/10/10 by id, so that a post never changes sides."""
-        if self.split:
-            return self.split
-        tenth = int(self.id, 16) % 10
-        return "test" if tenth == 0 else "val" if tenth == 1 else "train"
+        return split_of(self.id, self.split)
+
+
+def split_of(post_id: str, given: Split | None) -> Split:
+    """The given split, or else 80/10/10 by id, so that a post never changes sides."""
+    tenth = int(post_id, 16) % 10
+    return given or ("test" if tenth == 0 else "val" if tenth == 1 else "train")
 
 
 def url_id(url: str) -> str:

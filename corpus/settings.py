@@ -6,15 +6,36 @@ import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 from urllib.parse import urlsplit
+from zoneinfo import available_timezones
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from corpus.errors import InputError
 from corpus.records import storable
 
 DEFAULT_FILE = Path("tuwen.toml")
+MINUTE, HOUR, DAY = 60, 3600, 86_400
+
+
+def _to_seconds(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    if not (match := re.fullmatch(r"(\d*\.?\d+) ?([smhd]?)", value.strip().lower())):
+        raise ValueError(f'"{value}" is not a duration such as 30s, 90m, 8h or 2d')
+    return float(match[1]) * {"m": MINUTE, "h": HOUR, "d": DAY}.get(match[2], 1)
+
+
+Seconds = Annotated[float, Field(ge=0), BeforeValidator(_to_seconds)]
 
 
 class Section(BaseModel):
@@ -31,6 +52,8 @@ class Source(Section):
     scope: tuple[re.Pattern[str], ...] = ()
     exclude: tuple[re.Pattern[str], ...] = ()
     delay: float | None = Field(None, ge=0)
+    budget: Seconds | None = None
+    max_age: Seconds | None = None
     encoding: str = "utf-8-sig"
 
     @property
@@ -69,6 +92,9 @@ class Source(Section):
 class CrawlSettings(Section):
     delay: float | None = Field(None, ge=0)
     timeout: float = Field(30, gt=0)
+    budget: Seconds | None = None
+    recheck: int = Field(50, ge=1)
+    rotation: int = Field(30, ge=1)
     max_pages: int = Field(100_000, ge=1)
     user_agent: str = "tuwen/0.1 (image and text research crawler)"
 
@@ -101,10 +127,39 @@ class TrainSettings(Section):
     min_posts: int = Field(100, ge=2)
     max_posts: int = Field(100_000, ge=2)
     retrain_growth: float = Field(0.2, ge=0)
+    checkpoint_interval: Seconds = 30
+
+    @property
+    def shaping(self) -> dict[str, object]:
+        """Those that have a say in the model's weights."""
+        return self.model_dump(exclude={"retrain_growth", "checkpoint_interval"})
 
 
 class BeamSettings(Section):
     workers: int | None = Field(None, ge=1)
+
+
+class WriterSettings(Section):
+    wait: Seconds = 0
+
+
+class StatusSettings(Section):
+    max_age: Seconds = 2 * DAY
+
+
+class ScheduleSettings(Section):
+    cron: str = "0 2 * * *"
+    timezone: str | None = None
+    retries: int = Field(2, ge=0)
+    retry_delay: Seconds = MINUTE
+    wait: Seconds = 6 * HOUR
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_known(cls, timezone: str | None) -> str | None:
+        if timezone is not None and timezone not in available_timezones():
+            raise ValueError(f'"{timezone}" is not a time zone such as Asia/Shanghai')
+        return timezone
 
 
 class Settings(Section):
@@ -115,6 +170,9 @@ class Settings(Section):
     backbone: BackboneSettings = BackboneSettings()
     train: TrainSettings = TrainSettings()
     beam: BeamSettings = BeamSettings()
+    writer: WriterSettings = WriterSettings()
+    status: StatusSettings = StatusSettings()
+    schedule: ScheduleSettings = ScheduleSettings()
 
     @field_validator("sources")
     @classmethod
@@ -124,14 +182,14 @@ class Settings(Section):
             raise ValueError(f'two sources are named "{twice}"')
         return sources
 
-    def with_targets(self, targets: Sequence[str], encoding: str | None = None) -> Self:
+    def with_targets(self, targets: Sequence[str | Source], encoding: str | None = None) -> Self:
         """These settings for the given source names, URLs and paths; none means every source."""
-        chosen = list(map(self._source_for, targets))
+        chosen = [self.source_for(item) if isinstance(item, str) else item for item in targets]
         sources = {source.name: dict(source) for source in chosen or self.sources}.values()
         override = {"encoding": encoding} if encoding else {}
         return _validated(type(self), dict(self, sources=[item | override for item in sources]))
 
-    def _source_for(self, target: str) -> Source:
+    def source_for(self, target: str) -> Source:
         """A configured source keeps its rules, whether it is named or its place is given."""
         if named := next((source for source in self.sources if source.name == target), None):
             return named

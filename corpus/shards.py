@@ -79,9 +79,9 @@ def commit_shard(
                     own = {"sha256": media.sha256, "image_url": media.url, "ocr": image.ocr}
                     own_words = {"ocr_words": writing[media.sha256].words}
                     document = json.dumps(fields | own | own_words, ensure_ascii=False)
-                    _add(tar, f"{key}.jpg", image.jpeg)
-                    _add(tar, f"{key}.txt", caption.encode())
-                    _add(tar, f"{key}.json", document.encode())
+                    add_member(tar, f"{key}.jpg", image.jpeg)
+                    add_member(tar, f"{key}.txt", caption.encode())
+                    add_member(tar, f"{key}.json", document.encode())
                     tuples += 1
     text_rows = [
         {"key": text.key, **text._asdict(), **_term_columns(segmented.terms)}
@@ -159,7 +159,7 @@ def _term_columns(terms: Mapping[int, int]) -> dict[str, list[int]]:
     return {"terms": list(terms), "counts": list(terms.values())}
 
 
-def _add(tar: tarfile.TarFile, name: str, data: bytes) -> None:
+def add_member(tar: tarfile.TarFile, name: str, data: bytes) -> None:
     member = tarfile.TarInfo(name)  # its time and owner are zero, so equal shards are equal bytes
     member.size = len(data)
     tar.addfile(member, io.BytesIO(data))

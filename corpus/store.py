@@ -2,14 +2,22 @@
 
 import errno
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import fsspec
 
 from corpus.errors import InputError, WorkspaceError
+
+
+class Stored(NamedTuple):
+    path: str
+    size: int
+    modified: float
 
 
 class Store:
@@ -40,6 +48,10 @@ class Store:
         with self._reporting("look for", path):
             return bool(self._fs.isfile(self.url(path)))
 
+    def size(self, path: str) -> int:
+        with self._reporting("measure", path):
+            return int(self._fs.size(self.url(path)))
+
     def list(self, folder: str = "") -> list[str]:
         """The names directly inside a folder, sorted."""
         with self._reporting("list", folder), suppress(FileNotFoundError):
@@ -47,6 +59,23 @@ class Store:
             names = (path.rstrip("/").rpartition("/")[2] for path in paths)
             return sorted(name for name in names if not name.startswith("."))
         return []
+
+    def walk(self, folder: str = "") -> Iterator[Stored]:
+        """Every file at any depth, with the drafts of killed writers."""
+        root = f"{self.location.removeprefix('s3://')}/"
+        with self._reporting("list", folder):
+            found = self._fs.find(self.url(folder), detail=True)
+        for path, facts in found.items():
+            modified = facts["mtime"] if self.is_local else facts["LastModified"].timestamp()
+            yield Stored(path.removeprefix(root), facts["size"], modified)
+
+    def delete_folder(self, folder: str) -> None:
+        if self.is_local:
+            with self._reporting("delete", folder), suppress(FileNotFoundError):
+                shutil.rmtree(self.url(folder))
+        else:
+            for file in self.walk(folder):
+                self.delete(file.path)
 
     def delete(self, path: str) -> None:
         with self._reporting("delete", path), suppress(FileNotFoundError):

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
-from pydantic import ValidationError
-
-from corpus.digests import sha256
-from corpus.errors import WorkspaceError
+from corpus.digests import seal, sha256, unseal
+from corpus.errors import DamagedError
 from corpus.records import Document, SetAside
 from corpus.store import Store
 
@@ -26,10 +24,11 @@ class Manifest(Document):
 
 
 class Tally(Document):
-    """What a step did: units made and reused, and records set aside."""
+    """What a step did: units made and reused, the posts in those made, records set aside."""
 
     made: int = 0
     reused: int = 0
+    posts: int = 0
     set_aside: int = 0
 
     def __add__(self, other: "Tally") -> "Tally":
@@ -64,11 +63,23 @@ class Unit:
         try:
             span = self.store.read(self._path(file), start, end)
         except FileNotFoundError:
-            raise _damaged(self.url(file), "is missing") from None
+            raise DamagedError(self.folder, f"{self.url(file)} is missing") from None
         parts = {key: span[at - start : at - start + size] for key, (at, size) in places.items()}
         if any(sha256(part) != checksum for checksum, part in parts.items()):
-            raise _damaged(self.url(file), "does not match its checksum")
+            raise DamagedError(self.folder, f"{self.url(file)} does not match its checksum")
         return parts
+
+    def faults(self) -> dict[str, str]:
+        """What is wrong with each damaged file, by its path."""
+        faults = {}
+        for file, whole in self.manifest.files.items():
+            try:
+                self.read(file)
+                if whole.size and self.store.size(self._path(file)) != whole.size:
+                    faults[self._path(file)] = f"{self.url(file)} has grown"
+            except DamagedError as error:
+                faults[self._path(file)] = error.fault
+        return faults
 
     def _path(self, file: str) -> str:
         checksum = self.manifest.files[file].sha256
@@ -92,9 +103,10 @@ class Units:
     def __getitem__(self, name: str) -> Unit:
         folder = f"{self.kind}/{name}"
         try:
-            manifest = Manifest.model_validate_json(self.store.read(f"{folder}.json"))
-        except (FileNotFoundError, ValidationError):
-            raise _damaged(self.store.url(f"{folder}.json"), "is missing or unreadable") from None
+            manifest = Manifest.model_validate(unseal(self.store.read(f"{folder}.json")))
+        except (FileNotFoundError, ValueError):
+            fault = f"{self.store.url(folder)}.json is missing or unreadable"
+            raise DamagedError(folder, fault) from None
         return Unit(self.store, folder, manifest)
 
     def commit(
@@ -115,8 +127,40 @@ class Units:
         unit = Unit(self.store, f"{self.kind}/{name}", manifest)
         for file, data in files.items():
             self.store.put(unit._path(file), data)
-        return self.store.put(f"{unit.folder}.json", manifest.model_dump_json(indent=1).encode())
+        return self.store.put(f"{unit.folder}.json", seal(manifest.model_dump(mode="json")))
+
+    def delete(self, name: str) -> None:
+        """The manifest goes first, so that what a kill leaves is no unit."""
+        self.store.delete(f"{self.kind}/{name}.json")
+        self.store.delete_folder(f"{self.kind}/{name}")
 
 
-def _damaged(url: str, how: str) -> WorkspaceError:
-    return WorkspaceError(f"{url} {how}; restore it from a copy of the workspace")
+class Series(Units):
+    """Numbered units: the states of something that changes, or the pieces of work in progress."""
+
+    def names(self) -> list[str]:
+        """Oldest first."""
+        return sorted(self.committed())
+
+    def newest(self) -> Unit | None:
+        names = self.names()
+        return self[names[-1]] if names else None
+
+    def append(self, files: Mapping[str, bytes], details: Mapping[str, Any] | None = None) -> None:
+        number = int(max(self.committed(), default=0)) + 1
+        self.commit(f"{number:010}", files, details=details)
+
+    def drop_older(self) -> None:
+        for name in self.names()[:-1]:
+            self.delete(name)
+
+    def clear(self) -> None:
+        for name in self.names():
+            self.delete(name)
+        self.store.delete_folder(self.kind)
+
+
+def units_of(store: Store, unit: str) -> tuple[Units, str]:
+    """The kind and the name of a unit that is given by its folder."""
+    kind, _, name = unit.rpartition("/")
+    return Units(store, kind), name

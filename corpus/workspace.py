@@ -1,84 +1,108 @@
-"""The workspace: its units, and the numbered snapshots that say which of them are current."""
+"""The workspace: its units, its numbered snapshots, and the ways to read and to write it."""
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-from pydantic import Field, ValidationError
-
-from corpus.errors import InputError, WorkspaceError
-from corpus.lease import lease
-from corpus.records import Document
+from corpus.claims import Holding, living_claims
+from corpus.digests import digest, seal, unseal
+from corpus.errors import DamagedError, InputError, WorkspaceError
+from corpus.lease import holds_lease, lease
+from corpus.snapshots import Snapshot
 from corpus.store import Store
-from corpus.units import Units
+from corpus.units import Series, Units
 
 FORMAT = 1
 FORMAT_FILE = "format.json"
-
-
-class Live(Document):
-    """A model and the index of its vectors; they are only ever switched together."""
-
-    model: str
-    index: str
-
-
-class Snapshot(Document):
-    number: int = 0
-    batches: tuple[str, ...] = ()
-    """Oldest first: a later batch's version of a post replaces an earlier one's."""
-    reports: dict[str, str] = Field(default_factory=dict)
-    """For each source, the report of its latest crawl or import."""
-    shards: tuple[str, ...] = ()
-    """What `prepare` last made of the batches, in their order."""
-    shard_recipe: str | None = None
-    """Names the settings and OCR weights that they were made with."""
-    trained: str | None = None
-    """The model that `train` last made, accepted or not."""
-    accepted: str | None = None
-    """The model that `embed` and `index` work with."""
-    live: Live | None = None
-    rollback: Live | None = None
+SNAPSHOTS = "snapshots"
+READERS = "readers"
+DAMAGED = "damaged"
+# These hold a series for each source.
+REPORTS, LEDGERS, JOURNALS, FILES = "reports", "ledgers", "journals", "files"
+CHECKPOINTS = "checkpoints"
 
 
 class Workspace:
     def __init__(self, location: str) -> None:
         self.store = Store(location)
         self.batches = Units(self.store, "batches")
-        self.reports = Units(self.store, "reports")
         self.shards = Units(self.store, "shards")
         self.models = Units(self.store, "models")
         self.vectors = Units(self.store, "vectors")
         self.segments = Units(self.store, "segments")
         self.indexes = Units(self.store, "indexes")
+        self.takedowns = Units(self.store, "takedowns")
 
     @property
     def location(self) -> str:
         return self.store.location
 
-    def snapshot(self) -> Snapshot:
-        """The newest snapshot."""
+    def series(self, kind: str, source: str) -> Series:
+        return Series(self.store, f"{kind}/{digest(source)}")
+
+    def all_series(self, kind: str) -> list[Series]:
+        return [Series(self.store, f"{kind}/{name}") for name in self.store.list(kind)]
+
+    def snapshot(self, number: int | None = None) -> Snapshot:
+        """By default the newest."""
         self._check_format()
-        names = self.store.list("snapshots")
-        if not names:
+        number = self.newest_number() if number is None else number
+        if not number:
             return Snapshot()
-        path = f"snapshots/{names[-1]}"
         try:
-            return Snapshot.model_validate_json(self.store.read(path))
-        except ValidationError:
+            return Snapshot.model_validate(unseal(self.store.read(snapshot_path(number))))
+        except ValueError:
             raise WorkspaceError(
-                f"{self.store.url(path)} is unreadable; delete it to go back one snapshot"
+                f"{self.store.url(snapshot_path(number))} is unreadable; restore it from a backup, "
+                "or delete it to go back one snapshot"
             ) from None
 
+    def newest_number(self) -> int:
+        names = self.store.list(SNAPSHOTS)
+        return int(names[-1].removesuffix(".json")) if names else 0
+
     @contextmanager
-    def writing(self, create: bool = True) -> Iterator["Writer"]:
+    def reading(self) -> Iterator[Snapshot]:
+        """The newest snapshot, whose units no writer deletes meanwhile."""
+        self._check_format()
+        while True:
+            number = self.newest_number()
+            with ExitStack() as stack, self.noting_damage():
+                with suppress(WorkspaceError):  # a workspace may be mounted read-only
+                    stack.enter_context(Holding(self.store, READERS, number))
+                if number == self.newest_number():  # else a sweep may have missed the claim
+                    yield self.snapshot(number)
+                    return
+
+    def snapshots_being_read(self) -> set[int]:
+        return {claim.snapshot or 0 for claim in living_claims(self.store, READERS)}
+
+    @contextmanager
+    def writing(self, create: bool = True, wait: float = 0) -> Iterator["Writer"]:
         """Hold the workspace as its only writer. Only a new or empty folder is made into one."""
         if create and not self.store.list():
             self.store.put(FORMAT_FILE, json.dumps({"tuwen_format": FORMAT}).encode())
         self._check_format()
-        with lease(self.store):
-            yield Writer(self)
+        with lease(self.store, wait) as owner, self.noting_damage():
+            yield Writer(self, owner)
+
+    @contextmanager
+    def noting_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except DamagedError as error:
+            with suppress(WorkspaceError):
+                self.note_damage(error)
+            raise
+
+    def note_damage(self, error: DamagedError) -> None:
+        """For the next writer, which repairs it."""
+        self.store.put(f"{DAMAGED}/{error.unit.replace('/', '+')}", b"")
+
+    def noted_damage(self) -> dict[str, str]:
+        """Each unit's folder, with the path of its note."""
+        return {name.replace("+", "/"): f"{DAMAGED}/{name}" for name in self.store.list(DAMAGED)}
 
     def _check_format(self) -> None:
         if not self.store.exists(FORMAT_FILE):
@@ -98,10 +122,12 @@ class Workspace:
 
 
 class Writer:
-    """The right to publish snapshots."""
+    """The right to publish snapshots and to delete units."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, owner: str) -> None:
+        """`owner` holds the lease."""
         self.workspace = workspace
+        self.owner = owner
         self.snapshot = workspace.snapshot()
 
     def publish(self, **changes: Any) -> None:
@@ -109,10 +135,25 @@ class Writer:
         if all(getattr(self.snapshot, field) == value for field, value in changes.items()):
             return
         snapshot = self.snapshot.model_copy(update=changes | {"number": self.snapshot.number + 1})
-        document = snapshot.model_dump_json(indent=1).encode()
-        if not self.workspace.store.put(f"snapshots/{snapshot.number:010}.json", document):
-            raise WorkspaceError(
-                f"another writer took over {self.workspace.location}; "
-                "what was made so far is kept, so run the command again"
-            )
+        document = seal(snapshot.model_dump(mode="json"))
+        # Old snapshots are deleted, so a free number alone does not show that we are up to date.
+        is_behind = self.workspace.newest_number() != self.snapshot.number
+        if is_behind or not self.workspace.store.put(snapshot_path(snapshot.number), document):
+            raise self._overtaken()
         self.snapshot = snapshot
+
+    def confirm(self) -> None:
+        """Called before deleting anything, since a writer that stalled has lost its lease."""
+        is_held = holds_lease(self.workspace.store, self.owner)
+        if not is_held or self.workspace.newest_number() != self.snapshot.number:
+            raise self._overtaken()
+
+    def _overtaken(self) -> WorkspaceError:
+        return WorkspaceError(
+            f"another writer took over {self.workspace.location}; "
+            "what was made so far is kept, so run the command again"
+        )
+
+
+def snapshot_path(number: int) -> str:
+    return f"{SNAPSHOTS}/{number:010}.json"

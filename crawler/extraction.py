@@ -9,6 +9,7 @@ from crawler.page import Block, Box, Page
 from crawler.roles import Roles, box_totals, is_heading, names_the_site
 from crawler.template import Template
 
+VERSION = 1
 DECORATION_NAME = re.compile(r"(logo|icon|banner|avatar|qrcode|[/_-]ewm)[^/]*$", re.IGNORECASE)
 IMAGE_WEIGHT = 50  # in characters of prose
 PARAGRAPH_LENGTH = 40
@@ -23,6 +24,12 @@ class Article:
     author: str | None
     published: date | None
     images: tuple[str, ...]
+
+
+def count_own_links(page: Page, template: Template) -> int:
+    """Links other than the site's menus: a list's entries, mostly."""
+    roles = Roles(page, template)
+    return len(roles.linked - roles.furniture - roles.aside)
 
 
 def extract(page: Page, template: Template) -> Article | None:

@@ -16,6 +16,7 @@ BOX_TAGS = (defs.block_tags - {"del", "ins"}) | {
 }
 UNSEEN_TAGS = ("script", "style", "template", "svg", "select", "textarea", "button", "noscript")
 HIDDEN = re.compile(r"display\s*:\s*none", re.IGNORECASE)
+REFRESH = re.compile(r"url\s*=\s*['\"]?([^'\"]+)", re.IGNORECASE)
 INVISIBLE_CHARACTERS = dict.fromkeys(map(ord, "\u200b\u200e\u200f\ufeff\x00"))
 IMAGE_ATTRIBUTES = ("data-original", "data-src", "data-lazy-src", "src")
 # Posts pasted from word processors nest deeper than the parser allows by default.
@@ -57,7 +58,8 @@ class Page:
     blocks: list[Block]
     boxes: list[Box]
     """Outermost first."""
-    links: list[str]
+    links: dict[str, str]
+    """Each with the text of its shortest anchor."""
 
 
 def parse_page(url: str, html: str, encoding: str = "utf-8") -> Page:
@@ -74,12 +76,15 @@ def parse_page(url: str, html: str, encoding: str = "utf-8") -> Page:
     declared_base = next((tag.get("href", "") for tag in root.iter("base")), "")
     flattener = _Flattener(url, resolve(declared_base, url, encoding) or url, encoding)
     references = [
-        reference
+        (reference, _tidy("".join(map(str, tag.itertext()))))
         for tag in root.iter("a", "area", "frame", "iframe")
         if (reference := tag.get("href") or tag.get("src"))
     ]
-    references += re.findall(r"url\s*=\s*['\"]?([^'\"]+)", meta.get("refresh", ""), re.IGNORECASE)
-    links = list(dict.fromkeys(filter(None, map(flattener.resolve, references))))
+    references += [(reference, "") for reference in REFRESH.findall(meta.get("refresh", ""))]
+    links: dict[str, str] = {}
+    for reference, label in references:
+        if link := flattener.resolve(reference):
+            links[link] = min(links.get(link) or label, label or links.get(link, ""), key=len)
     flattener.walk(root)
     title = _tidy(root.findtext(".//title") or "")
     return Page(url, title, meta, flattener.blocks, flattener.boxes, links)

@@ -51,7 +51,7 @@ class Roles:
         """The line that the page's `<title>` quotes."""
         page = self._page
         declared = [page.meta.get(name, "") for name in TITLE_META]
-        declared += [] if page.title in template.shared_titles else [page.title]
+        declared += [] if template.is_shared(page.title) else [page.title]
         haystack = "\n".join(map(_letters, declared))
         quoted = self._where(
             lambda b: len(letters := _letters(b.text)) >= 2 and letters in haystack

@@ -1,111 +1,161 @@
-"""Crawl one source: pages in, batches out."""
+"""Crawl one source: pages in; batches, a ledger and a report out."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
+from contextlib import suppress
 
-from corpus.batches import BatchWriter
-from corpus.digests import digest
-from corpus.records import Post, SetAside
-from corpus.reports import SourceReport
-from corpus.settings import CrawlSettings, Source
-from corpus.units import Units
-from crawler import template as templates
-from crawler.aliases import AliasMerger
-from crawler.extraction import Article, extract
-from crawler.fetcher import Fetcher
-from crawler.images import Gallery, ImageFetcher
-from crawler.page import Page
-from crawler.template import Template, learn_template
+from scrapy.core.engine import ExecutionEngine
+
+from corpus.batches import BatchWriter, Version
+from corpus.records import SetAside
+from corpus.reports import SourceReport, add_batch, read_standing
+from corpus.settings import Source
+from corpus.takedowns import read_marks
+from corpus.workspace import JOURNALS, Writer
+from crawler.fetcher import Fetcher, OutOfTimeError
+from crawler.frontier import Frontier, rotation_share
+from crawler.images import ImageFetcher
+from crawler.journal import Journal
+from crawler.memory import Memory
+from crawler.messages import Order
+from crawler.reading import Reader
+from crawler.recorder import Recorder
+from crawler.removals import Removals
 from crawler.urls import Scope
-from crawler.walk import Walk, in_order
+from crawler.walk import UnreachableError, Walk
 
-TEMPLATE = "template.json"
+# The ledger is saved after each batch, or after this much without one.
+SAVE_PAGES = 2000
+SAVE_BYTES = 256 << 20
 
 
 class SiteCrawl:
     def __init__(
         self,
         source: Source,
-        settings: CrawlSettings,
-        fetcher: Fetcher,
-        writer: BatchWriter,
-        frozen_templates: Units,
-        on_page: Callable[[], None],
+        order: Order,
+        engine: ExecutionEngine,
+        writer: Writer,
+        known: dict[str, Version],
     ) -> None:
-        self._source = source
+        workspace, settings = writer.workspace, order.settings
+        forgotten = read_marks(workspace)
+        standing = read_standing(workspace, source.name)
+        self._name, self._order, self._writer = source.name, order, writer
+        self._last = standing.report if standing else SourceReport(name=source.name)
         self._scope = Scope(source)
-        self._walk = Walk(fetcher, self._scope, settings.max_pages)
-        self._images = ImageFetcher(fetcher, self._scope, writer)
-        self._writer = writer
-        self._frozen_templates = frozen_templates
-        self._on_page = on_page
-
-    async def run(self) -> SourceReport:
-        merger = AliasMerger(self._writer, self._source.name)
-        found: set[str] = set()
-        failures: list[str] = []
-        async for post, gallery in in_order(self._articles(), self._with_images):
-            failures += gallery.failures
-            if self._is_stand_in(post):
-                failures.append(f'{post.url}: shows "{post.title}" now; the stored post is kept')
-            elif post.texts or post.media or post.published:
-                found.add(merger.add(post, gallery.data))
-        self._writer.flush()
-        return self._report(len(found), failures)
-
-    def _is_stand_in(self, post: Post) -> bool:
-        """An undated page under another title, where a post was: a login wall or an error page."""
-        old = self._writer.known.get(post.id)
-        return old is not None and not post.published and post.title != old.title
-
-    async def _articles(self) -> AsyncIterator[tuple[str, Article]]:
-        async for page, template in self._pages():
-            if article := extract(page, template):
-                yield page.url, article
-
-    async def _pages(self) -> AsyncIterator[tuple[Page, Template]]:
-        """The first pages are held back until the site's template has been learned from them."""
-        name = digest(self._scope.start_urls, templates.VERSION)
-        template = None
-        if name in self._frozen_templates:
-            template = Template.model_validate_json(self._frozen_templates[name].read(TEMPLATE))
-        held: list[Page] = []
-        async for page in self._walk.pages():
-            self._on_page()
-            held.append(page)
-            if template is None and len(held) == templates.SAMPLE_PAGES:
-                # Frozen, so that a post's text does not shift as newer pages enter the sample.
-                template = learn_template(held)
-                self._frozen_templates.commit(name, {TEMPLATE: template.model_dump_json().encode()})
-            while template and held:
-                yield held.pop(0), template
-        template = template or learn_template(held)
-        for page in held:
-            yield page, template
-
-    async def _with_images(self, found: tuple[str, Article]) -> tuple[Post, Gallery]:
-        url, article = found
-        gallery = await self._images.gallery(url, article.images)
-        post = Post(
-            source=self._source.name,
-            url=url,
-            title=article.title,
-            texts=(article.text,) if article.text else (),
-            media=tuple(gallery.media),
-            author=article.author,
-            published=article.published,
+        self._memory = Memory(workspace, source, known)
+        entries = self._memory.entries
+        self._journal = Journal(workspace.series(JOURNALS, source.name))
+        delay = settings.delay if source.delay is None else source.delay
+        budget = settings.budget if source.budget is None else source.budget
+        fetcher = Fetcher(engine, settings.user_agent, delay, budget, self._journal)
+        self._batches = BatchWriter(workspace.batches, known, self._publish)
+        self._frontier = Frontier(entries, self._scope, forgotten, self._last.cursor)
+        self._walk = Walk(fetcher, self._scope, self._frontier, settings.max_pages)
+        images = ImageFetcher(fetcher, self._scope, self._batches, forgotten)
+        self._reader = Reader(
+            source.name, self._memory.template, entries, fetcher, images, self._batches
         )
-        return post, gallery
-
-    def _report(self, posts: int, image_failures: list[str]) -> SourceReport:
-        name, walk = self._source.name, self._walk
-        if not walk.pages_read:
-            return SourceReport(name=name, error="; ".join(walk.failures))
-        reasons = walk.failures + image_failures
-        if walk.was_cut_short:
-            reasons.append("the site has more pages than crawl.max_pages; the rest were not read")
-        return SourceReport(
-            name=name,
-            posts=posts,
-            set_aside=tuple(SetAside(source=name, reason=reason) for reason in reasons),
-            error=None if posts else f"no post was found on its {walk.pages_read} page(s)",
+        self._recorder = Recorder(
+            source.name, self._scope.start_urls, entries, self._batches, forgotten
         )
+        self._removals = Removals(entries, self._recorder)
+        self._has_published = False
+        self._unsaved_pages = 0
+
+    async def run(self, on_page: Callable[[], None]) -> SourceReport:
+        is_complete = False
+        try:
+            with suppress(OutOfTimeError):
+                await self._crawl(on_page)
+                is_complete = not self._frontier
+        except UnreachableError as cause:
+            return SourceReport(name=self._name, error=str(cause), cursor=self._last.cursor)
+        recorder, entries = self._recorder, self._memory.entries
+        error = self._failure(is_complete)
+        removed = 0
+        if is_complete and (
+            self._order.confirm_removals or not (error or self._removals.are_too_many())
+        ):
+            removed = self._removals.carry_out()
+        for entry in entries.values() if is_complete else ():
+            entry.is_new = False
+        report = SourceReport(
+            name=self._name,
+            posts=len(recorder.found),
+            changed=len(recorder.changed),
+            removed=removed,
+            unconfirmed_removals=len(self._removals.gone()) if is_complete else 0,
+            rechecked=max(0, len(recorder.rechecked) - removed),
+            listed=sum(e.own_links for e in entries.values() if e.is_hub) if is_complete else None,
+            pages_left=0 if is_complete else max(1, self._frontier.pages_left(recorder.done)),
+            cursor=self._frontier.cursor,
+            set_aside=tuple(
+                SetAside(source=self._name, reason=problem)
+                for entry in entries.values()
+                for problem in entry.problems
+            ),
+            error=None if removed else error,
+        )
+        # What a first crawl has learned from a login wall is not worth keeping.
+        if not error or self._removals.posts or removed:
+            self._save()
+        if is_complete:
+            self._journal.clear()
+        return report
+
+    async def _crawl(self, on_page: Callable[[], None]) -> None:
+        frontier, settings = self._frontier, self._order.settings
+        frontier.start(self._order.full)
+        await self._read_queue(on_page)
+        if not (frontier or self._order.full or self._last.pages_left):
+            frontier.recheck(rotation_share(len(self._removals.posts), settings))
+            await self._read_queue(on_page)
+        while not frontier and self._queue_follow_ups():
+            await self._read_queue(on_page)
+        if not frontier and self._recorder.found and self._memory.has_outgrown_template():
+            self._memory.read_all_again("it has doubled")
+            self._reader.template = None
+            frontier.start(self._order.full)
+            await self._read_queue(on_page)
+
+    def _queue_follow_ups(self) -> bool:
+        if self._frontier.check_other_urls(self._recorder.in_doubt):
+            return True
+        is_needed = self._removals.needs_wider_check(self._order.confirm_removals)
+        return is_needed and self._frontier.recheck(max(1, len(self._recorder.rechecked)))
+
+    async def _read_queue(self, on_page: Callable[[], None]) -> None:
+        async for reading in self._reader.read(self._walk.visits()):
+            self._recorder.record(reading)
+            self._journal.settle(reading.visit.url)
+            self._journal.settle(reading.visit.final_url)
+            on_page()
+            self._unsaved_pages += 1
+            is_overdue = self._unsaved_pages >= SAVE_PAGES or self._journal.size >= SAVE_BYTES
+            if self._has_published or is_overdue:
+                self._save()
+
+    def _publish(self, batch: str) -> None:
+        add_batch(self._writer, batch)
+        self._has_published = True
+
+    def _save(self) -> None:
+        """In this order, a URL is done only once its post and its links are committed."""
+        self._batches.flush()
+        self._memory.template = self._reader.template
+        self._memory.save()
+        self._journal.cut_back()
+        self._has_published, self._unsaved_pages = False, 0
+
+    def _failure(self, is_complete: bool) -> str | None:
+        recorder = self._recorder
+        if recorder.found or not is_complete:
+            return None
+        if recorder.rechecked:
+            return (
+                f"none of the {len(recorder.rechecked)} known post(s) that were rechecked is there"
+            )
+        if self._removals.posts or recorder.withheld:
+            return None
+        return f"no post was found on its {recorder.answered} page(s)"

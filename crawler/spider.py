@@ -11,18 +11,18 @@ from typing import Any
 from scrapy import Spider
 from scrapy.crawler import AsyncCrawlerProcess
 
-from corpus.batches import BatchWriter, Version, current_versions
-from corpus.errors import TuwenError
+from corpus.batches import Version, current_versions
+from corpus.errors import TuwenError, WorkspaceError
+from corpus.reports import SourceReport, add_report
 from corpus.settings import Source
-from corpus.units import Units
-from corpus.workspace import Workspace
-from crawler.fetcher import Fetcher, scrapy_settings
+from corpus.workspace import Workspace, Writer
+from crawler.fetcher import scrapy_settings
 from crawler.messages import Event, Order
 from crawler.site import SiteCrawl
 
 
 class SourcesSpider(Spider):
-    """Scrapy downloads; the frontier is `Walk`'s, because a crawl must repeat exactly."""
+    """Scrapy downloads. The frontier is ours, because Scrapy's does not survive a kill."""
 
     name = "tuwen"
     order: Order
@@ -30,30 +30,30 @@ class SourcesSpider(Spider):
     async def start(self) -> AsyncIterator[Any]:
         try:
             workspace = Workspace(self.order.workspace)
-            known = current_versions(workspace.batches, workspace.snapshot().batches)
-            await asyncio.gather(
-                *(self._crawl(source, workspace, known) for source in self.order.sources)
-            )
+            with workspace.noting_damage():
+                writer = Writer(workspace, self.order.lease)
+                known = current_versions(workspace.batches, writer.snapshot.batches)
+                await asyncio.gather(
+                    *(self._crawl(source, writer, known) for source in self.order.sources)
+                )
         except TuwenError as error:
             _tell(Event(error=str(error)))
         except Exception:
             _tell(Event(error=traceback.format_exc()))
-        return
+        os._exit(0)  # Scrapy would wait for downloads that a time budget has cut off
         yield
 
-    async def _crawl(self, source: Source, workspace: Workspace, known: dict[str, Version]) -> None:
-        settings = self.order.settings
-        delay = settings.delay if source.delay is None else source.delay
+    async def _crawl(self, source: Source, writer: Writer, known: dict[str, Version]) -> None:
         assert self.crawler.engine
-        crawl = SiteCrawl(
-            source,
-            settings,
-            Fetcher(self.crawler.engine, settings.user_agent, delay),
-            BatchWriter(workspace.batches, known, lambda name: _tell(Event(batch=name))),
-            Units(workspace.store, "templates"),
-            on_page=lambda: _tell(Event(pages=1)),
-        )
-        _tell(Event(report=await crawl.run()))
+        try:
+            crawl = SiteCrawl(source, self.order, self.crawler.engine, writer, known)
+            report = await crawl.run(on_page=lambda: _tell(Event(pages=1)))
+        except WorkspaceError:
+            raise
+        except Exception as error:  # whatever one site brings, the others go on
+            report = SourceReport(name=source.name, error=f"the crawler failed on it: {error!r}")
+        add_report(writer.workspace, report, is_site=True)
+        _tell(Event(report=report))
 
 
 def _tell(event: Event) -> None:

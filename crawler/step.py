@@ -1,4 +1,4 @@
-"""The `crawl` step: run the spider, and publish each batch as soon as it is committed."""
+"""The `crawl` step: run the spider, which publishes each batch as soon as it is committed."""
 
 import subprocess
 import sys
@@ -6,27 +6,42 @@ from collections.abc import Iterator, Sequence
 
 from corpus import progress
 from corpus.errors import TuwenError
-from corpus.reports import Intake
+from corpus.reports import Intake, SourceReport
 from corpus.settings import CrawlSettings, Source
 from corpus.workspace import Writer
 from crawler.messages import Event, Order
 
 
-def crawl(writer: Writer, sources: Sequence[Source], settings: CrawlSettings) -> Intake:
-    intake = Intake(writer)
-    order = Order(workspace=writer.workspace.location, sources=tuple(sources), settings=settings)
-    with progress.bar("crawl: pages") as advance:
-        for event in _run_spider(order):
-            advance(event.pages)
-            if event.batch:
-                intake.add_batch(event.batch)
-            if event.report:
-                intake.add_report(event.report)
-            if event.error:
-                raise TuwenError(f"the crawl stopped: {event.error}")
-    if len(intake.reports) < len(sources):
-        raise TuwenError("the crawl's process died; its batches are kept, so run the command again")
-    return intake
+def crawl(
+    writer: Writer,
+    sources: Sequence[Source],
+    settings: CrawlSettings,
+    full: bool = False,
+    confirm_removals: bool = False,
+) -> Intake:
+    order = Order(
+        workspace=writer.workspace.location,
+        lease=writer.owner,
+        sources=tuple(sources),
+        settings=settings,
+        full=full,
+        confirm_removals=confirm_removals,
+    )
+    before = set(writer.snapshot.batches)
+    reports: dict[str, SourceReport] = {}
+    try:
+        with progress.bar("crawl: pages") as advance:
+            for event in _run_spider(order) if sources else ():
+                advance(event.pages)
+                if event.report:
+                    reports[event.report.name] = event.report
+                if event.error:
+                    raise TuwenError(f"the crawl stopped: {event.error}")
+    finally:
+        writer.snapshot = writer.workspace.snapshot()
+    if len(reports) < len(sources):
+        raise TuwenError("the crawl's process died; its progress is kept, so run the command again")
+    return Intake.of([reports[source.name] for source in sources], before, writer)
 
 
 def _run_spider(order: Order) -> Iterator[Event]:

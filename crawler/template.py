@@ -4,10 +4,11 @@ import hashlib
 from collections import Counter
 from collections.abc import Sequence
 
+from pydantic import field_serializer
+
 from corpus.records import Document
 from crawler.page import Block, Page
 
-VERSION = 1
 SAMPLE_PAGES = 200
 MIN_PAGES = 4
 
@@ -16,6 +17,17 @@ class Template(Document):
     furniture: frozenset[str] = frozenset()
     shared_titles: frozenset[str] = frozenset()
     """`<title>`s that name the site or a section and not the page."""
+    pages: int = 0
+    """How many it was learned from."""
+    is_final: bool = False
+    """Otherwise it came from a small site, and is learned again when that has doubled."""
+
+    def is_shared(self, title: str) -> bool:
+        return _hashed(title) in self.shared_titles
+
+    @field_serializer("furniture", "shared_titles")
+    def _in_order(self, marks: frozenset[str]) -> list[str]:
+        return sorted(marks)
 
     def is_furniture(self, block: Block) -> bool:
         return _mark(block) in self.furniture
@@ -34,7 +46,7 @@ def learn_template(pages: Sequence[Page]) -> Template:
     for blocks, page in layouts.items():
         pages_with_place.update({place for place, _ in blocks})
         pages_with_block.update(blocks)
-        titles[page.title] += 1
+        titles[_hashed(page.title)] += 1
     return Template(
         furniture=frozenset(
             mark
@@ -42,6 +54,7 @@ def learn_template(pages: Sequence[Page]) -> Template:
             if count >= max(MIN_PAGES, pages_with_place[place] / 2)
         ),
         shared_titles=frozenset(title for title, count in titles.items() if count >= MIN_PAGES),
+        pages=len(pages),
     )
 
 
@@ -50,5 +63,8 @@ def _place(block: Block) -> str:
 
 
 def _mark(block: Block) -> str:
-    content = f"{_place(block)} {block.image or block.text}"
+    return _hashed(f"{_place(block)} {block.image or block.text}")
+
+
+def _hashed(content: str) -> str:
     return hashlib.blake2b(content.encode(), digest_size=8).hexdigest()

@@ -1,15 +1,18 @@
-"""Visit a source's pages breadth first, in an order that does not depend on timing."""
+"""Fetch the frontier's pages several at a time, and hand them on in the frontier's order."""
 
 import asyncio
 import re
 from collections import deque
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from scrapy.http import HtmlResponse, Response
 from w3lib.encoding import html_body_declared_encoding
 
-from crawler.fetcher import Fetcher, FetchError, OutageError
+from corpus.ledger import Validator
+from crawler.fetcher import NOT_MODIFIED, Errand, Fetcher, FetchError, validator_of
+from crawler.frontier import Frontier
 from crawler.page import Page, parse_page
 from crawler.urls import Scope
 
@@ -21,54 +24,76 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+class UnreachableError(Exception):
+    """No start URL answers, so nothing that the other pages say can be trusted."""
+
+
+@dataclass(frozen=True)
+class Visit:
+    """With neither a page nor an error, the page is unchanged or is another visit's."""
+
+    url: str
+    final_url: str
+    page: Page | None = None
+    validator: Validator = field(default_factory=dict)
+    error: FetchError | None = None
+
+
 class Walk:
-    def __init__(self, fetcher: Fetcher, scope: Scope, max_pages: int) -> None:
+    def __init__(self, fetcher: Fetcher, scope: Scope, frontier: Frontier, max_pages: int) -> None:
         self._fetcher = fetcher
         self._scope = scope
-        self._max_pages = max_pages
-        self._frontier = deque(scope.start_urls)
-        self._seen = set(scope.start_urls)
-        self.pages_read = 0
-        self.failures: list[str] = []
-        """Start URLs that gave no page, and other pages that may be there next time."""
-        self.was_cut_short = False
+        self._frontier = frontier
+        self._allowance = max_pages
+        self._start_failures: list[str] = []
+        self._is_site_up = False
 
-    async def pages(self) -> AsyncIterator[Page]:
-        visits: deque[tuple[str, asyncio.Task[Page]]] = deque()
-        while self._frontier or visits:
-            while self._frontier and len(visits) < WINDOW:
-                url = self._frontier.popleft()
-                visits.append((url, asyncio.create_task(self._visit(url))))
-            url, visit = visits.popleft()
-            try:
-                page = await visit
-            except FetchError as error:
-                if isinstance(error, OutageError) or url in self._scope.start_urls:
-                    self.failures.append(f"{url}: {error}")
-                continue
-            if page.url != url and page.url in self._seen:
-                continue
-            self._seen.add(page.url)
-            self._enqueue(page.links)
-            self.pages_read += 1
-            yield page
-
-    def _enqueue(self, links: list[str]) -> None:
-        for link in links:
-            if link not in self._seen and self._scope.has_page(link):
-                if len(self._seen) >= self._max_pages:
-                    self.was_cut_short = True
+    async def visits(self) -> AsyncIterator[Visit]:
+        running: deque[asyncio.Task[Visit]] = deque()
+        try:
+            while True:
+                while self._frontier and self._allowance and len(running) < self._window:
+                    self._allowance -= 1
+                    running.append(asyncio.create_task(self._visit(self._frontier.pop())))
+                if not running:
                     return
-                self._seen.add(link)
-                self._frontier.append(link)
+                visit = await running.popleft()
+                self._check_start(visit)
+                if visit.final_url != visit.url and not self._frontier.claim(visit.final_url):
+                    visit = Visit(visit.url, visit.final_url)
+                if visit.page:
+                    self._frontier.follow(visit.page)
+                yield visit
+        finally:
+            _abandon(running)
 
-    async def _visit(self, url: str) -> Page:
+    @property
+    def _window(self) -> int:
+        """The start URLs come first, and nothing else is asked until one of them has answered."""
+        return WINDOW if self._is_site_up else 1
+
+    def _check_start(self, visit: Visit) -> None:
+        self._is_site_up |= visit.error is None
+        if not self._is_site_up:
+            self._start_failures.append(f"{visit.url}: {visit.error}")
+            if len(self._start_failures) == len(self._scope.start_urls):
+                raise UnreachableError("; ".join(self._start_failures))
+
+    async def _visit(self, url: str) -> Visit:
+        is_start, entry = url in self._scope.start_urls, self._frontier.entries[url]
+
         async def permit(target: str) -> bool:
-            if url in self._scope.start_urls:
-                return self._scope.is_on_site(target)
-            return self._scope.has_page(target)
+            return self._scope.is_on_site(target) if is_start else self._scope.has_page(target)
 
-        return _to_page(await self._fetcher.get(url, permit))
+        # A hub from the journal would hide what was posted since the kill.
+        page = None if is_start or entry.is_hub else url
+        try:
+            response = await self._fetcher.get(Errand(url, permit, page, validator=entry.validator))
+            if response.status == NOT_MODIFIED:
+                return Visit(url, url)
+            return Visit(url, response.url, _to_page(response), validator_of(response))
+        except FetchError as error:
+            return Visit(url, url, error=error)
 
 
 async def in_order(
@@ -76,12 +101,20 @@ async def in_order(
 ) -> AsyncIterator[Result]:
     """Work on several items at once, and yield the results in the items' order."""
     running: deque[asyncio.Future[Result]] = deque()
-    async for item in items:
-        running.append(asyncio.ensure_future(work(item)))
-        if len(running) >= WINDOW:
+    try:
+        async for item in items:
+            running.append(asyncio.ensure_future(work(item)))
+            while len(running) >= WINDOW or (running and running[0].done()):
+                yield await running.popleft()
+        while running:
             yield await running.popleft()
-    while running:
-        yield await running.popleft()
+    finally:
+        _abandon(running)
+
+
+def _abandon(running: Iterable[asyncio.Future[Result]]) -> None:
+    for future in running:
+        future.cancel()
 
 
 def _to_page(response: Response) -> Page:

@@ -1,74 +1,140 @@
-"""The flows: the whole run, and each step alone."""
+"""The flows: the whole run, the backfill, and each step alone."""
 
 from collections.abc import Callable
+from datetime import date
 from functools import partial
 
 from prefect import flow
 
 from corpus.errors import InputError
-from corpus.settings import Settings
+from corpus.selection import Selection
+from corpus.settings import Source
+from corpus.units import Tally
 from flows import steps
+from flows.chain import chain
 from flows.outcome import Outcome
+from flows.setup import Setup
 
 tuwen_flow = partial(flow, persist_result=False)
 
 
 @tuwen_flow(name="tuwen-run")
-def run(workspace: str, settings: Settings) -> Outcome:
-    """Every step, each doing only what is missing."""
+def run(
+    setup: Setup,
+    targets: list[str | Source] | None = None,
+    full: bool = False,
+    confirm_removals: bool = False,
+    encoding: str | None = None,
+) -> Outcome:
+    """Every step, each doing only what is missing.
+
+    Args:
+        targets: URLs, paths or names of sources; by default the sources in the settings.
+        full: Walk every page of each site, going on from where the last such walk stopped.
+        confirm_removals: Remove vanished posts even if they are over a tenth of their source.
+        encoding: Of imported tables.
+    """
+    settings = setup.settings().with_targets(targets or (), encoding)
     steps.check_models(settings)
-    with steps.started(workspace, settings, create=bool(settings.sources)) as this:
+    with chain(setup, settings, create=bool(settings.sources)) as this:
+        writer = this.run.writer
         if any(source.urls for source in settings.sources):
-            steps.crawl(this)
+            this.step("crawl", steps.crawl, full=full, confirm_removals=confirm_removals)
         if any(source.path for source in settings.sources):
-            steps.import_(this)
-        if this.writer.snapshot.batches or not this.sources:
-            steps.prepare(this)
-            steps.train(this, only_if_due=True)
-            steps.embed(this)
-            steps.index(this)
-        return this.outcome()
+            this.step("import", steps.import_)
+        if writer.snapshot.batches or writer.snapshot.recipe or not settings.sources:
+            this.step("prepare", steps.prepare)
+            this.upkeep()  # OCR may have found a forgotten phrase
+            this.step("train", steps.train_if_due)
+        if writer.snapshot.accepted:
+            this.step("embed", steps.embed)
+            this.step("index", steps.index)
+    return this.outcome
+
+
+@tuwen_flow(name="tuwen-backfill")
+def backfill(
+    setup: Setup,
+    since: date | None = None,
+    until: date | None = None,
+    batches: list[str] | None = None,
+) -> Outcome:
+    """Add crawled or imported posts to the live index, with the live model and no training.
+
+    Args:
+        since: Only posts published on or after this day.
+        until: Only posts published on or before this day.
+        batches: Only these batches, by their ids.
+    """
+    settings = setup.settings()
+    selection = Selection(since=since, until=until, batches=tuple(batches or ()))
+    with chain(setup, settings) as this:
+        model = steps.model_to_backfill(this.run.writer.snapshot, settings)
+        this.step("prepare", steps.prepare, selection=selection)
+        this.upkeep()
+        this.step("embed", steps.embed, model=model)
+        this.step("index", steps.index, model=model)
+    return this.outcome
 
 
 @tuwen_flow(name="tuwen-crawl")
-def crawl(workspace: str, settings: Settings) -> Outcome:
+def crawl(
+    setup: Setup,
+    targets: list[str] | None = None,
+    full: bool = False,
+    confirm_removals: bool = False,
+) -> Outcome:
+    """Get new, edited and removed posts from sites."""
+    settings = setup.settings().with_targets(targets or ())
     if not any(source.urls for source in settings.sources):
         raise InputError("give an http(s) URL to crawl, or a source with `urls` in the settings")
-    return _alone(steps.crawl, workspace, settings, create=True)
+    with chain(setup, settings, create=True) as this:
+        this.step("crawl", steps.crawl, full=full, confirm_removals=confirm_removals)
+    return this.outcome
 
 
 @tuwen_flow(name="tuwen-import")
-def import_(workspace: str, settings: Settings) -> Outcome:
+def import_(setup: Setup, targets: list[str] | None = None, encoding: str | None = None) -> Outcome:
+    """Get posts from tables and folders."""
+    settings = setup.settings().with_targets(targets or (), encoding)
     if not any(source.path for source in settings.sources):
         raise InputError(
             "give a table or a folder to import, or a source with `path` in the settings"
         )
-    return _alone(steps.import_, workspace, settings, create=True)
+    with chain(setup, settings, create=True) as this:
+        this.step("import", steps.import_)
+    return this.outcome
 
 
 @tuwen_flow(name="tuwen-prepare")
-def prepare(workspace: str, settings: Settings) -> Outcome:
-    return _alone(steps.prepare, workspace, settings)
+def prepare(setup: Setup) -> Outcome:
+    """OCR the images, segment the text and write WebDataset shards."""
+    return _alone(setup, "prepare", steps.prepare)
 
 
 @tuwen_flow(name="tuwen-train")
-def train(workspace: str, settings: Settings) -> Outcome:
-    return _alone(steps.train, workspace, settings)
+def train(setup: Setup, promote: bool = False) -> Outcome:
+    """Fit a model to the shards.
+
+    Args:
+        promote: Accept it even if it is worse than the live one, or was rolled back.
+    """
+    return _alone(setup, "train", steps.train, promote=promote)
 
 
 @tuwen_flow(name="tuwen-embed")
-def embed(workspace: str, settings: Settings) -> Outcome:
-    return _alone(steps.embed, workspace, settings)
+def embed(setup: Setup) -> Outcome:
+    """Compute the shards' vectors with the accepted model."""
+    return _alone(setup, "embed", steps.embed)
 
 
 @tuwen_flow(name="tuwen-index")
-def index(workspace: str, settings: Settings) -> Outcome:
-    return _alone(steps.index, workspace, settings)
+def index(setup: Setup) -> Outcome:
+    """Index the vectors and words, and make the result live."""
+    return _alone(setup, "index", steps.index)
 
 
-def _alone(
-    step: Callable[..., None], workspace: str, settings: Settings, create: bool = False
-) -> Outcome:
-    with steps.started(workspace, settings, create) as this:
-        step(this)
-        return this.outcome()
+def _alone(setup: Setup, name: str, work: Callable[..., Tally], **options: object) -> Outcome:
+    with chain(setup, setup.settings()) as this:
+        this.step(name, work, **options)
+    return this.outcome

@@ -13,6 +13,8 @@ class StepOutcome(Tally):
 class Outcome(Document):
     steps: dict[str, StepOutcome]
     sources: list[SourceReport]
+    batches: list[str]
+    """Those that it added."""
 
     @property
     def failed(self) -> list[SourceReport]:

@@ -14,9 +14,8 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 from urllib.request import getproxies_environment
 
@@ -27,13 +26,14 @@ from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
 from prefect.settings import get_current_settings, temporary_settings
 
 from corpus.errors import TuwenError
-from corpus.machine import cache_folder
+from corpus.machine import cache_folder, scratch_folder
 
 
 @contextmanager
 def prefect_server() -> Iterator[None]:
-    url = get_current_settings().api.url
-    with _users_server(url) if url else _private_server():
+    if url := get_current_settings().api.url:
+        check_server(url)
+    with nullcontext() if url else _private_server():
         # Commands report their own errors; Prefect's console would repeat them with tracebacks.
         for logger in (logging.getLogger(), logging.getLogger("prefect")):
             for handler in logger.handlers:
@@ -46,15 +46,13 @@ def prefect_server() -> Iterator[None]:
             APILogWorker.drain_all()
 
 
-@contextmanager
-def _users_server(url: str) -> Iterator[None]:
+def check_server(url: str) -> None:
     with get_client(sync_client=True) as client:
         if error := client.api_healthcheck():
             raise TuwenError(
                 f"the Prefect server at {urlsplit(url).netloc.rpartition('@')[2]} does not answer "
                 f"({error}); start it, or unset PREFECT_API_URL to run without one"
             )
-    yield
 
 
 @contextmanager
@@ -65,10 +63,10 @@ def _private_server() -> Iterator[None]:
     # Creating Prefect's tables takes seconds, so an empty database is kept.
     empty = cache_folder("prefect") / f"{prefect.__version__}.db"
     with (
-        TemporaryDirectory(prefix="tuwen-prefect-") as folder,
+        scratch_folder() as folder,
         socket.create_server(("127.0.0.1", 0)) as listener,
     ):
-        database = Path(folder) / "prefect.db"
+        database = folder / "prefect.db"
         is_new = not empty.exists()
         if not is_new:
             shutil.copyfile(empty, database)

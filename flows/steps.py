@@ -1,17 +1,18 @@
-"""Each step as a Prefect task. A step's libraries load only when it runs."""
+"""Each step, on the Run that they share. A step's libraries load only when it runs."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from prefect import task
-from prefect.cache_policies import NO_CACHE
-
+from corpus import progress
+from corpus.errors import InputError
+from corpus.indexes import live_of
 from corpus.reports import Intake, SourceReport
-from corpus.settings import Settings
+from corpus.selection import Selection
+from corpus.settings import Settings, Source
+from corpus.snapshots import Recipe, Snapshot
+from corpus.takedowns import pending_takedowns, read_marks
 from corpus.units import Tally
 from corpus.workspace import Workspace, Writer
-from flows.outcome import Outcome, SourcesFailedError, StepOutcome
 from modeling.weights import Backbone, find_backbone, find_ocr_weights
 from pipelines.runner import Runner
 
@@ -23,66 +24,80 @@ class Run:
         self.writer = writer
         self.runner = runner
         self.settings = settings
-        self.steps: dict[str, StepOutcome] = {}
         self.sources: list[SourceReport] = []
+        self.batches: list[str] = []
 
     def record(self, intake: Intake) -> Tally:
         self.sources += intake.reports
+        self.batches += intake.batches
         return intake.tally
 
-    def outcome(self) -> Outcome:
-        outcome = Outcome(steps=self.steps, sources=self.sources)
-        if outcome.failed:
-            raise SourcesFailedError(outcome)
-        return outcome
+    @property
+    def needs_repair(self) -> bool:
+        return bool(self.writer.workspace.noted_damage())
+
+    @property
+    def needs_erasing(self) -> bool:
+        return bool(pending_takedowns(self.writer.workspace, self.writer.snapshot))
 
 
 @contextmanager
-def started(workspace: str, settings: Settings, create: bool = False) -> Iterator[Run]:
-    with Workspace(workspace).writing(create) as writer, Runner(settings.beam) as runner:
+def started(
+    workspace: str, settings: Settings, create: bool = False, wait: float = 0
+) -> Iterator[Run]:
+    with (
+        Workspace(workspace).writing(create, max(wait, settings.writer.wait)) as writer,
+        Runner(settings.beam) as runner,
+    ):
         yield Run(writer, runner, settings)
 
 
-def step(name: str) -> Callable[[Callable[..., Tally]], Callable[..., None]]:
-    """Make a function a task whose tally and time go into the run's outcome."""
+def repair(run: Run) -> Tally:
+    from flows.upkeep import repair
 
-    def decorate(work: Callable[..., Tally]) -> Callable[..., None]:
-        @task(name=name, cache_policy=NO_CACHE, persist_result=False)
-        def timed(run: Run, **options: object) -> None:
-            start = time.monotonic()
-            tally = work(run, **options)
-            run.steps[name] = StepOutcome(**dict(tally), seconds=round(time.monotonic() - start, 2))
-
-        return timed
-
-    return decorate
+    return repair(run.writer, run.runner)
 
 
-@step("crawl")
-def crawl(run: Run) -> Tally:
+def erase(run: Run) -> Tally:
+    from flows.upkeep import erase
+
+    return erase(run.writer, run.runner)
+
+
+def upkeep(run: Run) -> None:
+    """For a writer that is not a flow."""
+    if run.needs_repair:
+        repair(run)
+    if run.needs_erasing:
+        erase(run)
+
+
+def crawl(run: Run, full: bool = False, confirm_removals: bool = False) -> Tally:
     from crawler.step import crawl
 
-    sites = [source for source in run.settings.sources if source.urls]
-    return run.record(crawl(run.writer, sites, run.settings.crawl))
+    sites = [
+        source for source in allowed_sources(run.writer.workspace, run.settings) if source.urls
+    ]
+    return run.record(crawl(run.writer, sites, run.settings.crawl, full, confirm_removals))
 
 
-@step("import")
 def import_(run: Run) -> Tally:
     from pipelines.importing.step import import_sources
 
-    files = [source for source in run.settings.sources if source.path]
+    files = [
+        source for source in allowed_sources(run.writer.workspace, run.settings) if source.path
+    ]
     return run.record(import_sources(run.writer, files))
 
 
-@step("prepare")
-def prepare(run: Run) -> Tally:
+def prepare(run: Run, selection: Selection | None = None) -> Tally:
     from pipelines.prepare import prepare
 
-    return prepare(run.writer, run.runner, run.settings.shards, find_ocr_weights(run.settings.ocr))
+    weights = find_ocr_weights(run.settings.ocr)
+    return prepare(run.writer, run.runner, run.settings.shards, weights, selection)
 
 
-@step("train")
-def train(run: Run, only_if_due: bool = False) -> Tally:
+def train(run: Run, promote: bool = False) -> Tally:
     from modeling.step import Training
     from pipelines.features import encode_shards
 
@@ -92,22 +107,57 @@ def train(run: Run, only_if_due: bool = False) -> Tally:
         engine = settings.backbone.engine
         return encode_shards(run.writer.workspace, run.runner, engine, backbone, shards).tally
 
-    training = Training(run.writer, find_backbone(settings.backbone), settings.train, encode)
-    return Tally(reused=1) if only_if_due and not training.is_due() else training.run()
+    backbone = find_backbone(settings.backbone)
+    return Training(run.writer, backbone, settings.train, encode).run(promote)
 
 
-@step("embed")
-def embed(run: Run) -> Tally:
+def train_if_due(run: Run) -> Tally:
+    from modeling.retraining import corpus_size, reasons_to_train
+
+    workspace, snapshot = run.writer.workspace, run.writer.snapshot
+    assert snapshot.recipe
+    size = corpus_size(workspace.shards, snapshot.shards)
+    if reasons := reasons_to_train(workspace, snapshot, run.settings, snapshot.recipe, size):
+        progress.note(f"training, since {' and '.join(reasons)}")
+        return train(run)
+    return Tally(reused=1)
+
+
+def embed(run: Run, model: str | None = None) -> Tally:
     from pipelines.embed import embed
 
-    return embed(run.writer, run.runner, run.settings.backbone.engine)
+    chosen = model or run.writer.snapshot.model_to_index()
+    return embed(run.writer, run.runner, run.settings.backbone.engine, chosen)
 
 
-@step("index")
-def index(run: Run) -> Tally:
+def index(run: Run, model: str | None = None) -> Tally:
     from retrieval.step import build_index
 
-    return build_index(run.writer)
+    return build_index(run.writer, model or run.writer.snapshot.model_to_index())
+
+
+def allowed_sources(workspace: Workspace, settings: Settings) -> list[Source]:
+    """Without those that were forgotten."""
+    marks = read_marks(workspace)
+    return [source for source in settings.sources if not marks.names_source(source.name)]
+
+
+def current_recipe(settings: Settings) -> Recipe:
+    from pipelines.prepare import recipe_for
+
+    return recipe_for(settings.shards, find_ocr_weights(settings.ocr))
+
+
+def model_to_backfill(snapshot: Snapshot, settings: Settings) -> str:
+    """The live one. A backfill never rebuilds, so it refuses settings that call for that."""
+    model = live_of(snapshot).model
+    assert snapshot.recipe
+    if changes := current_recipe(settings).changes_since(snapshot.recipe):
+        raise InputError(
+            f"{' and '.join(changes)}, so every shard must be made again; "
+            "undo that to backfill, or use `tuwen run`"
+        )
+    return model
 
 
 def check_models(settings: Settings) -> None:

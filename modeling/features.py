@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from corpus.cache import Cache
+from corpus.cache import FEATURES, Cache
 from corpus.digests import digest
 from corpus.errors import WorkspaceError
 from corpus.records import Text
@@ -28,7 +28,7 @@ class Inputs(NamedTuple):
 
 
 def feature_cache(store: Store, backbone: Backbone) -> Cache:
-    return Cache(store, "features", digest(backbone.identity, encoder.VERSION))
+    return Cache(store, FEATURES, digest(backbone.identity, encoder.VERSION))
 
 
 def inputs_of(shard: Shard) -> Inputs:

@@ -1,6 +1,7 @@
 """A model as a unit of the workspace: safetensors weights, references, and its card."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import safetensors.numpy
 from corpus.parquet import read_parquet, to_parquet
 from corpus.records import Document
 from corpus.settings import TrainSettings
+from corpus.snapshots import Recipe
 from corpus.units import Unit, Units
 from modeling.items import Items
 from modeling.metrics import Metrics
@@ -20,6 +22,7 @@ from modeling.weights import Backbone
 WEIGHTS = "weights.safetensors"
 UNTRAINED = "untrained.safetensors"
 IDF = "idf.safetensors"
+FITTED_ON = "fitted_on.json"
 REFERENCE_TEXTS = "reference_texts.parquet"
 REFERENCE_IMAGES = "reference_images.parquet"
 
@@ -27,10 +30,12 @@ REFERENCE_IMAGES = "reference_images.parquet"
 class Card(Document):
     backbone: Backbone
     settings: TrainSettings
-    recipe: str
-    """Names everything that shaped the model except the posts."""
+    recipe: Recipe
+    """Of its shards."""
+    version: str
     posts: int
     pairs: int
+    """Both of the whole corpus, as it then was."""
     epoch: int
     """The one chosen on validation; 0 is the untrained model."""
     summary: str
@@ -38,8 +43,12 @@ class Card(Document):
     untrained_validation: Metrics | None
 
 
-def commit_model(models: Units, name: str, card: Card, model: Model, untrained: Model) -> None:
+def commit_model(
+    models: Units, name: str, card: Card, model: Model, untrained: Model, fitted_on: Collection[str]
+) -> None:
+    """`fitted_on` holds the ids of posts and the checksums of images."""
     files = {
+        FITTED_ON: json.dumps(sorted(fitted_on)).encode(),
         WEIGHTS: safetensors.numpy.save(dict(_tensors(model))),
         UNTRAINED: safetensors.numpy.save(dict(_tensors(untrained))),
         IDF: safetensors.numpy.save({"ids": model.idf.ids, "values": model.idf.values}),
@@ -51,6 +60,10 @@ def commit_model(models: Units, name: str, card: Card, model: Model, untrained: 
 
 def read_card(unit: Unit) -> Card:
     return Card.model_validate(unit.manifest.details)
+
+
+def was_fitted_on(unit: Unit, keys: set[str]) -> bool:
+    return not keys.isdisjoint(json.loads(unit.read(FITTED_ON)))
 
 
 def read_model(unit: Unit, weights: str = WEIGHTS) -> Model:

@@ -1,82 +1,78 @@
-"""The `train` step: decide whether to train, make the model, and pass it through the gate."""
+"""The `train` step: make the model, and pass it through the gate."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 
 from corpus import progress
 from corpus.digests import digest
 from corpus.errors import InputError, ModelUnavailableError
 from corpus.settings import TrainSettings
+from corpus.snapshots import Snapshot
 from corpus.units import Tally
 from corpus.workspace import Writer
-from modeling import encoder
+from modeling.checkpoints import Checkpoints, drop_checkpoints
 from modeling.metrics import measure
 from modeling.model import Model
 from modeling.model_unit import Card, commit_model, read_card, read_model
 from modeling.pairs import Pairs, Splits
+from modeling.retraining import VERSION, corpus_size
 from modeling.weights import Backbone, backbone_folder
 
-VERSION = 1
 MIN_VALIDATION_POSTS = 5
 
 Encode = Callable[[Backbone, Sequence[str]], Tally]
 """Fills the feature cache for some shards."""
 
 
+def model_name(
+    snapshot: Snapshot, backbone: Backbone, settings: TrainSettings, splits: Splits
+) -> str:
+    """By the posts and not the shards, so that compaction makes no new model."""
+    assert snapshot.recipe
+    name = digest(
+        backbone.model_dump(), settings.shaping, snapshot.recipe.name, VERSION, splits.entries
+    )
+    while name in snapshot.lost:
+        name = digest(name)
+    return name
+
+
 class Training:
     def __init__(
         self, writer: Writer, backbone: Backbone, settings: TrainSettings, encode: Encode
     ) -> None:
+        snapshot = writer.snapshot
+        if not (snapshot.shards and snapshot.recipe):
+            raise InputError("there are no shards to train on; run `tuwen prepare` first")
         self._writer = writer
         self._models = writer.workspace.models
-        self._shards = writer.snapshot.shards
-        if not self._shards:
-            raise InputError("there are no shards to train on; run `tuwen prepare` first")
+        self._shards, self._recipe = snapshot.shards, snapshot.recipe
         self._backbone = backbone
         self._settings = settings
         self._encode = encode
-        self._recipe = digest(
-            backbone.model_dump(),
-            settings.model_dump(exclude={"retrain_growth"}),
-            writer.snapshot.shard_recipe,
-            encoder.VERSION,
-            VERSION,
-        )
-        self._name = digest(self._recipe, self._shards)
+        self._splits = Splits(writer.workspace, self._shards)
+        self._name = model_name(snapshot, backbone, settings, self._splits)
 
-    def is_due(self) -> bool:
-        """With no model, with changed settings, or once the corpus has grown by the set share."""
-        trained = self._writer.snapshot.trained
-        if trained in (None, self._name):
-            return trained is None
-        last = read_card(self._models[trained])
-        if last.recipe != self._recipe:
-            return True
-        splits = self._splits
-        now, then = (
-            (splits.pairs, last.pairs) if splits.pairs else (len(splits.entries), last.posts)
-        )
-        return now > then and now - then >= then * self._settings.retrain_growth
-
-    def run(self) -> Tally:
-        if self._writer.snapshot.trained == self._name:
-            return Tally(reused=1)
-        if self._name in self._models:
-            tally = Tally(reused=1)
-        else:
+    def run(self, promote: bool = False) -> Tally:
+        """With `promote`, the model is accepted whatever the gate says."""
+        snapshot = self._writer.snapshot
+        tally = Tally(reused=1)
+        if self._name not in self._models:
             if not self._splits.entries:
                 raise InputError("no post has a text or a readable image; see `tuwen status`")
-            tally = self._encode(self._backbone, self._shards) + Tally(made=1)
+            tally = self._encode(self._backbone, self._shards)
+            tally += Tally(made=1, posts=len(self._splits.entries))
             self._make()
+        drop_checkpoints(self._models.store)
         card = read_card(self._models[self._name])
-        progress.note(card.summary)
-        accepted = self._name if self._passes_gate(card) else self._writer.snapshot.accepted
-        self._writer.publish(trained=self._name, accepted=accepted)
+        if snapshot.trained != self._name:
+            progress.note(card.summary)
+        if promote or self._passes_gate(card):
+            barred = tuple(name for name in snapshot.barred if name != self._name)
+            self._writer.publish(trained=self._name, accepted=self._name, barred=barred)
+        else:
+            barred = tuple(sorted({*snapshot.barred, self._name}))
+            self._writer.publish(trained=self._name, barred=barred)
         return tally
-
-    @cached_property
-    def _splits(self) -> Splits:
-        return Splits(self._writer.workspace, self._shards)
 
     def _make(self) -> None:
         pairs, validation = self._splits.load(self._backbone, "val", self._settings.max_posts)
@@ -87,11 +83,12 @@ class Training:
         if obstacle := self._obstacle(pairs, validation):
             summary = f"{obstacle}: fitted the corpus statistics only"
         else:
-            from modeling.training import Checkpoint, fit
+            from modeling.training import Candidate, fit
 
             assert baseline
-            start = Checkpoint(0, untrained, baseline)
-            epoch, model, metrics = fit(start, pairs, validation, self._settings)
+            start = Candidate(0, untrained, baseline)
+            checkpoints = Checkpoints(self._models.store, self._name)
+            epoch, model, metrics = fit(start, pairs, validation, self._settings, checkpoints)
             summary = (
                 f"training raised mean recall on validation from {baseline.mean_recall:.1f} "
                 f"to {metrics.mean_recall:.1f}"
@@ -99,18 +96,21 @@ class Training:
                 else f"no epoch beat the untrained model's {baseline.mean_recall:.1f} mean recall "
                 "on validation: kept the untrained model"
             )
+        size = corpus_size(self._writer.workspace.shards, self._shards)
         card = Card(
             backbone=self._backbone,
             settings=self._settings,
             recipe=self._recipe,
-            posts=len(self._splits.entries),
-            pairs=self._splits.pairs,
+            version=VERSION,
+            posts=size.posts,
+            pairs=size.pairs,
             epoch=epoch,
             summary=summary,
             validation=metrics,
             untrained_validation=baseline,
         )
-        commit_model(self._models, self._name, card, model, untrained)
+        fitted_on = {*(entry.id for entry in pairs.entries), *pairs.image_keys}
+        commit_model(self._models, self._name, card, model, untrained, fitted_on)
 
     def _obstacle(self, pairs: Pairs, validation: Pairs) -> str | None:
         posts = sum(entry.split == "train" and entry.pairs > 0 for entry in pairs.entries)
@@ -125,7 +125,14 @@ class Training:
     def _passes_gate(self, card: Card) -> bool:
         """No worse than the model in use; `fit` has seen to it for the untrained one."""
         in_use = self._writer.snapshot.accepted
-        if in_use in (None, self._name) or card.validation is None:
+        if in_use in (None, self._name):
+            return True
+        if self._name in self._writer.snapshot.barred:
+            progress.note(
+                "this model was rejected or rolled back; `train --promote` overrules that"
+            )
+            return False
+        if card.validation is None:
             return True
         backbone = read_card(self._models[in_use]).backbone
         try:

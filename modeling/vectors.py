@@ -1,22 +1,9 @@
 """A vectors unit: one shard as one model embeds it, row for row with the shard's tables."""
 
-from corpus.digests import digest
-from corpus.errors import InputError
 from corpus.parquet import read_parquet, to_parquet
 from corpus.shards import IMAGES, TEXTS, Shard
 from corpus.units import Unit, Units
-from corpus.workspace import Snapshot
 from modeling.items import Items
-
-VERSION = 1
-
-
-def wanted_vectors(snapshot: Snapshot) -> tuple[str, dict[str, str]]:
-    """The accepted model, and the name of its vectors for each shard."""
-    model = snapshot.accepted
-    if model is None:
-        raise InputError("there is no model yet; run `tuwen train` first")
-    return model, {shard: digest(shard, model, VERSION) for shard in snapshot.shards}
 
 
 def commit_vectors(units: Units, name: str, shard: Shard, texts: Items, images: Items) -> None:

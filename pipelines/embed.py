@@ -1,4 +1,4 @@
-"""The `embed` step: each shard's vectors under the accepted model."""
+"""The `embed` step: each shard's vectors under a model."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from corpus.units import Tally, Units
 from corpus.workspace import Workspace, Writer
 from modeling.features import feature_cache, read_features
 from modeling.model_unit import read_card, read_model
-from modeling.vectors import commit_vectors, wanted_vectors
+from modeling.vectors import commit_vectors
 from pipelines.features import encode_shards
 from pipelines.runner import Runner
 from pipelines.tasks import Task
@@ -34,9 +34,8 @@ class EmbedShard(Task):
         commit_vectors(*self.target, shard, model.embed(texts), model.embed(images))
 
 
-def embed(writer: Writer, runner: Runner, engine: str) -> Tally:
-    workspace = writer.workspace
-    model, wanted = wanted_vectors(writer.snapshot)
+def embed(writer: Writer, runner: Runner, engine: str, model: str) -> Tally:
+    workspace, wanted = writer.workspace, writer.snapshot.vectors(model)
     committed = workspace.vectors.committed()
     pending = [shard for shard, name in wanted.items() if name not in committed]
     if not pending:
@@ -48,4 +47,5 @@ def embed(writer: Writer, runner: Runner, engine: str) -> Tally:
         for shard, located in encoded.located.items()
     ]
     runner.run("embed: shards", tasks)
-    return encoded.tally + Tally(made=len(tasks), reused=len(wanted) - len(tasks))
+    posts = sum(workspace.shards[shard].manifest.counts["posts"] for shard in pending)
+    return encoded.tally + Tally(made=len(tasks), reused=len(wanted) - len(tasks), posts=posts)

@@ -7,13 +7,13 @@ from functools import partial
 import pyarrow as pa
 
 from corpus.batches import Pack
-from corpus.cache import Cache
+from corpus.cache import OCR, Cache
 from corpus.digests import digest
 from corpus.errors import UnreadableError
 from corpus.media import decode
 from corpus.records import Line
 from corpus.shards import LINES_TYPE
-from corpus.store import Store
+from corpus.takedowns import screen_writing
 from corpus.workspace import Workspace
 from modeling import ocr
 from modeling.weights import OcrWeights
@@ -21,8 +21,8 @@ from pipelines.caching import CacheTask, Plan, plan
 from pipelines.runner import Runner
 
 
-def ocr_cache(store: Store, weights: OcrWeights) -> Cache:
-    return Cache(store, "ocr", digest(weights.identity, ocr.VERSION))
+def ocr_model(weights: OcrWeights) -> str:
+    return digest(weights.identity, ocr.VERSION)
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,10 @@ def read_images(
 ) -> Plan:
     """`images` are by batch."""
     make_task = partial(ReadImages, workspace=workspace, weights=weights)
-    planned = plan(ocr_cache(workspace.store, weights), images, make_task, runner.workers)
+    cache = Cache(workspace.store, OCR, ocr_model(weights))
+    planned = plan(cache, images, make_task, runner.workers)
     runner.run("OCR: images", planned.tasks)
+    screen_writing(workspace, map(cache.read, planned.located.values()))
     return planned
 
 

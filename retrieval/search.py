@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from corpus import progress
 from corpus.digests import sha256
-from corpus.errors import InputError, ModelUnavailableError
-from corpus.indexes import live_index
+from corpus.errors import InputError, ModelUnavailableError, WorkspaceError
+from corpus.indexes import live_of, read_contents, read_hidden
 from corpus.machine import cores
 from corpus.media import decode
 from corpus.settings import Settings
 from corpus.shards import join_lines
+from corpus.takedowns import pending_marks
 from corpus.workspace import Workspace
 from modeling.encoder import load_encoder
 from modeling.model_unit import read_card, read_model
@@ -25,11 +26,23 @@ QUERIES_AT_ONCE = 64
 
 class Searcher:
     def __init__(self, workspace: Workspace, settings: Settings) -> None:
-        index = live_index(workspace)
-        model = workspace.models[index.model]
         self._settings = settings
-        self._model = read_model(model)
-        self._segments = [Segment(workspace.segments[name]) for name in index.segments]
+        with workspace.reading() as snapshot:
+            live = live_of(snapshot)
+            model, index = workspace.models[live.model], workspace.indexes[live.index]
+            contents = read_contents(index)
+            if contents.model != live.model:
+                raise WorkspaceError(f"index {live.index} was not made with model {live.model}")
+            if contents.has_gaps:
+                progress.note("a damaged part of the index is missing; `tuwen run` remakes it")
+            self._model = read_model(model)
+            self._segments = [
+                Segment(workspace.segments[name], hidden)
+                for name, hidden in read_hidden(index).items()
+            ]
+            marks = pending_marks(workspace, snapshot)
+        for segment in self._segments if marks else ():
+            segment.hide(marks)
         self._encoder = load_encoder(read_card(model).backbone, settings.backbone.engine, cores())
 
     def by_texts(self, queries: Sequence[str], request: Request) -> Iterator[list[Hit]]:

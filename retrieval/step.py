@@ -1,76 +1,116 @@
-"""The `index` step. New shards rebuild only the last segment and those whose posts they replace."""
+"""The `index` step. New posts make a new segment; edited and removed ones are hidden in theirs."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from corpus import progress
 from corpus.digests import digest
 from corpus.errors import InputError
-from corpus.indexes import Contents
-from corpus.parquet import read_parquet
-from corpus.posts import with_outdated
+from corpus.indexes import Contents, read_contents
+from corpus.posts import current_rows
+from corpus.snapshots import VECTORS_VERSION, Snapshot
 from corpus.units import Tally
-from corpus.workspace import Live, Writer
-from modeling.vectors import wanted_vectors
-from retrieval.segment import IMAGES, Part, commit_segment
+from corpus.workspace import Workspace, Writer
+from retrieval.index import VERSION, commit_index, segment_name, versions_in
+from retrieval.segment import Piece, commit_segment
 
-VERSION = 1
 SEGMENT_ROWS = 32_768
+SMALL_SEGMENTS = 8
+
+Run = dict[str, set[str]]
+"""The stamps of a segment's posts, by the unit that holds them."""
 
 
-def build_index(writer: Writer) -> Tally:
+class Layout(NamedTuple):
+    kept: dict[str, set[str]]
+    """Segments of the live index, each with the stamps that it hides."""
+    new: dict[str, Run]
+    merged: int
+    """Live segments that were too small, or too much outdated, to keep."""
+
+
+def build_index(writer: Writer, model: str) -> Tally:
     workspace, snapshot = writer.workspace, writer.snapshot
-    model, vectors = wanted_vectors(snapshot)
-    name = digest(list(vectors.values()), VERSION)
-    if name in workspace.indexes:
-        tally = Tally(reused=1)
-    else:
-        if missing := set(vectors.values()) - workspace.vectors.committed():
-            raise InputError(f"{len(missing)} shard(s) have no vectors; run `tuwen embed` first")
-        tally = _build(writer, name, model, vectors)
-    live = Live(model=model, index=name)
+    wanted = wanted_contents(snapshot, model)
+    base = base_for(workspace, snapshot, wanted)
+    if base and base.made_of == wanted.made_of:
+        return Tally(reused=1)
+    vectors = snapshot.vectors(model)
+    if missing := set(vectors.values()) - workspace.vectors.committed():
+        raise InputError(f"{len(missing)} shard(s) have no vectors; run `tuwen embed` first")
+    rows = current_rows(workspace.shards, snapshot.shards, "stamp", "pairs")
+    layout = lay_out(workspace, wanted, base, rows)
+    pending = layout.new.keys() - workspace.segments.committed()
+    posts = 0
+    with progress.bar("index: segments", len(pending)) as advance:
+        for name in pending:
+            pieces = [
+                Piece.of_shard(workspace.shards[shard], workspace.vectors[vectors[shard]], stamps)
+                for shard, stamps in layout.new[name].items()
+            ]
+            commit_segment(workspace.segments, name, pieces)
+            posts += sum(len(piece.posts) for piece in pieces)
+            advance(1)
+    hidden = layout.kept | {name: set[str]() for name in layout.new}
+    live = commit_index(workspace, wanted, hidden)
     is_new_model = snapshot.live is not None and snapshot.live.model != model
     writer.publish(live=live, rollback=snapshot.live if is_new_model else snapshot.rollback)
-    return tally
+    return Tally(made=len(pending) + 1, reused=len(hidden) - len(pending), posts=posts)
 
 
-def _build(writer: Writer, name: str, model: str, vectors: dict[str, str]) -> Tally:
-    workspace = writer.workspace
-    parts = (
-        Part(shard, workspace.vectors[vectors[shard.name]], outdated)
-        for shard, outdated in with_outdated(workspace.shards, list(vectors))
-    )
-    wanted = {
-        digest([(part.vectors.name, sorted(part.outdated)) for part in run], VERSION): run
-        for run in _runs(parts)
+def wanted_contents(snapshot: Snapshot, model: str) -> Contents:
+    assert snapshot.recipe
+    recipe = digest(snapshot.recipe.name, VECTORS_VERSION, VERSION)
+    return Contents(model=model, recipe=recipe, made_of=snapshot.shards_name, segments=())
+
+
+def base_for(workspace: Workspace, snapshot: Snapshot, wanted: Contents) -> Contents | None:
+    """The live index, if its vectors are those that the wanted one would have."""
+    live = read_contents(workspace.indexes[snapshot.live.index]) if snapshot.live else None
+    return live if live and (live.model, live.recipe) == (wanted.model, wanted.recipe) else None
+
+
+def lay_out(
+    workspace: Workspace, wanted: Contents, base: Contents | None, rows: Iterable[Mapping[str, Any]]
+) -> Layout:
+    """`rows` are those of the current posts."""
+    current = {row["stamp"]: row for row in rows}
+    missing = set(current)
+    shown: dict[str, set[str]] = {}
+    hidden: dict[str, set[str]] = {}
+    for name in base.segments if base else ():
+        held = versions_in(workspace.segments[name]).keys()
+        shown[name], hidden[name] = held & missing, held - missing
+        missing -= held
+
+    def size(stamps: Iterable[str]) -> int:
+        return sum(1 + current[stamp]["pairs"] for stamp in stamps)
+
+    small = {name for name in shown if size(shown[name]) < SEGMENT_ROWS / 2}
+    dropped = small if len(small) >= SMALL_SEGMENTS else set()
+    dropped |= {name for name in shown if len(hidden[name]) > len(shown[name])}
+    missing.update(*(shown[name] for name in dropped))
+    by_unit: Run = defaultdict(set)
+    for stamp in reversed(current):
+        if stamp in missing:
+            by_unit[current[stamp]["unit"]].add(stamp)
+    runs = _runs({unit: size(stamps) for unit, stamps in by_unit.items()})
+    new = {
+        segment_name(wanted.model, wanted.recipe, (s for unit in run for s in by_unit[unit])): {
+            unit: by_unit[unit] for unit in run
+        }
+        for run in runs
     }
-    pending = wanted.keys() - workspace.segments.committed()
-    with progress.bar("index: segments", len(pending)) as advance:
-        for segment in pending:
-            commit_segment(workspace.segments, segment, wanted[segment])
-            advance(1)
-    segments = [workspace.segments[segment] for segment in wanted]
-    images = {
-        key
-        for unit in segments
-        for key in read_parquet(unit, IMAGES, ["sha256"])["sha256"].to_pylist()
-    }
-    counts = {
-        "posts": sum(unit.manifest.counts["posts"] for unit in segments),
-        "images": len(images),
-    }
-    contents = Contents(model=model, shards=tuple(vectors), segments=tuple(wanted))
-    workspace.indexes.commit(name, {}, counts, details=contents.model_dump(mode="json"))
-    return Tally(made=len(pending) + 1, reused=len(wanted) - len(pending))
+    return Layout({name: hidden[name] for name in hidden if name not in dropped}, new, len(dropped))
 
 
-def _runs(parts: Iterable[Part]) -> Iterator[list[Part]]:
-    run: list[Part] = []
-    rows = 0
-    for part in parts:
-        run.append(part)
-        rows += sum(part.vectors.manifest.counts.values())
-        if rows >= SEGMENT_ROWS:
+def _runs(sizes: Mapping[str, int]) -> Iterator[list[str]]:
+    run: list[str] = []
+    for unit in sizes:
+        run.append(unit)
+        if sum(map(sizes.__getitem__, run)) >= SEGMENT_ROWS:
             yield run
-            run, rows = [], 0
+            run = []
     if run:
         yield run

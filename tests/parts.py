@@ -9,15 +9,21 @@ import subprocess
 import sys
 import threading
 import time
+import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import pyarrow.parquet as pq
 from PIL import Image
 
 from corpus.digests import sha256
 from corpus.posts import current_posts
+from corpus.selection import Selection
 from flows import steps
+from retrieval.request import Request
+from retrieval.search import Searcher
 
 COLOURS = {
     "红": (220, 30, 30),
@@ -96,16 +102,25 @@ class Site:
     def __init__(self, host="127.0.0.1"):
         self.pages = {}
         self.requests = []
+        self.answers = []
+        self.sends_etags = False
         site = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
                 site.requests.append((self.path, time.monotonic(), self.headers))
-                page = site.pages.get(self.path.partition("?")[0], (404, {}, b""))
+                page = site.pages.get(self.path) or site.pages.get(
+                    self.path.partition("?")[0], (404, {}, b"")
+                )
                 page = page() if callable(page) else page
                 if isinstance(page, str):
                     page = (200, {"Content-Type": "text/html; charset=utf-8"}, page.encode())
                 status, headers, body = page if isinstance(page, tuple) else (200, {}, page)
+                if site.sends_etags and status == 200:
+                    headers = {"ETag": f'"{sha256(body)}"', **headers}
+                    if self.headers["If-None-Match"] == headers["ETag"]:
+                        status, body = 304, b""
+                site.answers.append((self.path, status))
                 self.send_response(status)
                 for name, value in {**headers, "Content-Length": len(body)}.items():
                     self.send_header(name, str(value))
@@ -158,15 +173,47 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def run_steps(workspace, settings, targets=(), names=None):
-    """The steps of a run, without Prefect. Returns the Run."""
+def run_steps(workspace, settings, targets=(), names=None, **options):
+    """The steps of a run, without Prefect. Returns their tallies and the sources' reports."""
     settings = settings.with_targets(list(map(str, targets)))
     intake = ["crawl" if source.urls else "import_" for source in settings.sources]
+    whole = ["prepare", "train_if_due", "embed", "index"]
+    tallies = {}
     with steps.started(workspace.location, settings, create=True) as run:
-        for name in names or [*dict.fromkeys(intake), "prepare", "train", "embed", "index"]:
-            options = {"only_if_due": True} if name == "train" and not names else {}
-            getattr(steps, name).fn(run, **options)
-        return run
+        for name in names or [*dict.fromkeys(intake), *whole]:
+            steps.upkeep(run)
+            tally = getattr(steps, name)(run, **options.get(name, {}))
+            tallies[name.removesuffix("_if_due").rstrip("_")] = tally
+        return SimpleNamespace(steps=tallies, sources=run.sources)
+
+
+def backfill(workspace, settings, **selection):
+    model = {"model": steps.model_to_backfill(workspace.snapshot(), settings)}
+    options = {"prepare": {"selection": Selection(**selection)}, "embed": model, "index": model}
+    return run_steps(workspace, settings, names=list(options), **options)
+
+
+def searchable(workspace, settings, find="posts"):
+    """Every hit that the live index can give."""
+    return next(Searcher(workspace, settings).by_texts(["图片"], Request(find=find, k=10_000)))
+
+
+def files_holding(workspace, *needles):
+    """Compressed files are unpacked first."""
+
+    def contents(path):
+        data = path.read_bytes()
+        if path.suffix == ".parquet":
+            return repr(pq.read_table(path).to_pylist()).encode()
+        return zlib.decompress(data) if path.suffix == ".zlib" else data
+
+    spellings = [needle for needle in needles if isinstance(needle, bytes)]
+    for text in (needle for needle in needles if isinstance(needle, str)):
+        spellings += [text.encode(), json.dumps(text)[1:-1].encode()]
+    files = (path for path in Path(workspace.location).rglob("*") if path.is_file())
+    return [
+        path for path in files for data in [contents(path)] if any(s in data for s in spellings)
+    ]
 
 
 def changed(settings, section, **values):
@@ -205,8 +252,8 @@ def tuwen_json(*arguments, **options):
     return json.loads(tuwen(*arguments, "--json", **options).stdout)
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=120, pause=0.02):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
+        time.sleep(pause)

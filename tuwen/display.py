@@ -2,48 +2,128 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING
 
-from rich.table import Table
+from rich.filesize import decimal
+from rich.table import Column, Table
+from rich.text import Text
 
-from corpus.records import SetAside
 from tuwen.terminal import console, plain
 
 if TYPE_CHECKING:
+    from corpus.garbage import Garbage
+    from corpus.verification import Verdict
     from flows.outcome import Outcome
+    from flows.planning import StepPlan
     from modeling.evaluation import Evaluation
+    from tuwen.forget import Forgetting
     from tuwen.searches import Result
     from tuwen.status import Status
-
-SET_ASIDE_SHOWN = 10
 
 
 def show_outcome(outcome: Outcome, status: Status) -> None:
     _table(
-        ("step", "made", "reused", "set aside", "seconds"),
+        ("step", "made", "reused", "posts", "set aside", "seconds"),
         (
-            (name, step.made, step.reused, step.set_aside, f"{step.seconds:.1f}")
+            (name, step.made, step.reused, step.posts, step.set_aside, f"{step.seconds:.1f}")
             for name, step in outcome.steps.items()
         ),
     )
     _show_totals(status)
+    for source in outcome.sources:
+        if source.removed:
+            _say(f"source {source.name}: {source.removed} vanished post(s) were removed")
+        for remark in source.remarks[bool(source.error) :]:  # failures come last, as errors
+            _say(f"source {source.name}: {remark}", "yellow")
     if any(step.set_aside for step in outcome.steps.values()):
         met = [record for source in outcome.sources for record in source.set_aside]
         in_shards = [
             record for record in status.set_aside if record.post and "prepare" in outcome.steps
         ]
-        _show_set_aside(met + in_shards, 3)
+        _say_some([f"set aside: {record.reason}" for record in met + in_shards], 3, "status")
+
+
+def show_plan(steps: Mapping[str, StepPlan]) -> None:
+    for name, step in steps.items():
+        _say(f"{name}: would make {step.made} unit(s) and reuse {step.reused}", "bold")
+        _say_some([f"  {work.unit}: {work.why}" for work in step.units], style=None)
+        for note in step.notes:
+            _say(f"  {note}")
 
 
 def show_status(status: Status) -> None:
     _show_totals(status)
+    if status.writer:
+        _say(f"{status.writer} is writing it")
     if status.model:
         _say(f"model {status.model[:12]}: {status.model_summary}")
+    if status.rollback:
+        _say(f"`tuwen rollback` would go back to model {status.rollback[:12]}")
+    _show_flagged(status.flagged_models, "was")
+    _table(
+        ("source", "posts", "newest post", "last success", "yield"),
+        (
+            (item.name, item.posts, item.newest_post or "", _moment(item.last_success), item.yield_)
+            for item in status.sources
+        ),
+    )
+    _table(("step", "done", "to do"), ((name, s.done, s.to_do) for name, s in status.steps.items()))
+    waiting = [
+        f"batch {batch.id[:12]} is not prepared: {batch.posts} posts"
+        + f", {batch.since} to {batch.until}" * bool(batch.since)
+        for batch in status.batches
+        if not batch.is_prepared
+    ]
+    _say_some(waiting, style=None)
+    for item in status.takedowns:
+        state = "erased" if item.is_erased else "hidden"
+        by = f"by {', '.join(item.by)}: {state}" + f" ({item.note})" * bool(item.note)
+        _say(f"takedown {item.id[:12]} of {_moment(item.at)}, {by}")
     for source in status.sources:
-        failure = f"; its last run failed: {source.error}" if source.error else ""
-        _say(f"source {source.name}: {source.posts} posts{failure}")
-    _show_set_aside(status.set_aside, SET_ASIDE_SHOWN)
+        if source.pages_left:
+            _say(f"source {source.name}: {source.pages_left} page(s) are left for the next crawl")
+        if source.error and not source.problems:
+            _say(f"source {source.name}: its last run failed: {source.error}", "yellow")
+    _say_some([f"stale: {change}" for change in status.stale])
+    _say_some([f"set aside: {record.reason}" for record in status.set_aside])
+    for problem in status.problems:
+        _say(problem, "red")
+
+
+def show_verdict(verdict: Verdict) -> None:
+    _say(f"{verdict.units} units ({decimal(verdict.bytes)}): {len(verdict.damaged)} damaged")
+    for damage in verdict.damaged:
+        _say(damage.fault, "red")
+
+
+def show_garbage(garbage: Garbage, dry_run: bool) -> None:
+    kinds = Counter(path.partition("/")[0] for path in (*garbage.units, *garbage.files))
+    counts = ", ".join(f"{count} of {kind}/" for kind, count in kinds.items())
+    verb = "would delete" if dry_run else "deleted"
+    _say(f"{verb} {decimal(garbage.bytes)}: {counts}" if kinds else "there is nothing to delete")
+
+
+def show_rollback(status: Status) -> None:
+    _say(f"model {(status.model or '')[:12]} is live again, with its index")
+    _show_totals(status)
+    if status.steps["index"].to_do:
+        _say("`tuwen backfill` or the next run adds what has changed since that index was made")
+
+
+def show_forgetting(found: Forgetting) -> None:
+    lines = [f"post  {post.url or post.id}  {_short(post.title, 40)}" for post in found.posts]
+    lines += (f"image {image.sha256[:12]}  {image.url}" for image in found.images)
+    _say_some(lines, 50, style=None)
+    what = f"{len(found.posts)} post(s) and {len(found.images)} named image(s)"
+    if found.takedown is None:
+        _say(f"would forget {what}")
+    else:
+        state = "erased" if found.is_erased else "hidden, and not yet erased"
+        _say(f"takedown {found.takedown[:12]}: {what} {state}; whatever it names is kept out")
+    _show_flagged(found.flagged_models, "was" if found.takedown else "would be flagged: it was")
 
 
 def show_results(results: Iterable[Result]) -> None:
@@ -85,19 +165,32 @@ def _show_totals(status: Status) -> None:
     )
 
 
-def _show_set_aside(records: Sequence[SetAside], most: int) -> None:
-    for record in records[:most]:
-        _say(f"set aside: {record.reason}", "yellow")
-    if len(records) > most:
-        _say(f"and {len(records) - most} more; `tuwen status --json` lists them all", "yellow")
+def _show_flagged(models: Iterable[str], was: str) -> None:
+    for model in models:
+        remedy = "`tuwen train --promote` and `tuwen run` replace it"
+        _say(f"model {model[:12]} {was} fitted on forgotten data; {remedy}", "yellow")
+
+
+def _say_some(
+    lines: Sequence[str], most: int = 10, command: str = "", style: str | None = "yellow"
+) -> None:
+    for line in lines[:most]:
+        _say(line, style)
+    if len(lines) > most:
+        where = f"`tuwen {command} --json`" if command else "--json"
+        _say(f"and {len(lines) - most} more; {where} lists them all", style)
+
+
+def _moment(moment: datetime | None) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M}" if moment else "never"
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(header[0], box=None, pad_edge=False)
+    table = Table(Column(header[0], overflow="fold"), box=None, pad_edge=False)
     for name in header[1:]:
-        table.add_column(name, justify="right")
+        table.add_column(name, justify="right", no_wrap=True)
     for row in rows:
-        table.add_row(*map(str, row))
+        table.add_row(*(Text(plain(str(cell))) for cell in row))
     console().print(table)
 
 

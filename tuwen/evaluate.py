@@ -1,10 +1,9 @@
 """`evaluate`: the live model, on the workspace's test split or on a table of the user's."""
 
-from tempfile import TemporaryDirectory
-
 from corpus import progress
 from corpus.errors import InputError
-from corpus.indexes import live_index
+from corpus.indexes import live_of
+from corpus.machine import scratch_folder
 from corpus.settings import Settings
 from corpus.shards import set_aside_in
 from corpus.workspace import Workspace
@@ -17,16 +16,20 @@ from pipelines.prepare import prepare
 from pipelines.runner import Runner
 
 
-def evaluate(workspace: Workspace) -> Evaluation:
-    index = live_index(workspace)
-    return evaluate_test_split(workspace.models[index.model], workspace, index.shards)
+def evaluate(workspace: Workspace, settings: Settings) -> Evaluation:
+    """On the posts that are prepared. Any that the live model has not met are encoded first."""
+    with workspace.reading() as snapshot, Runner(settings.beam) as runner:
+        model = workspace.models[live_of(snapshot).model]
+        backbone = read_card(model).backbone
+        encode_shards(workspace, runner, settings.backbone.engine, backbone, snapshot.shards)
+        return evaluate_test_split(model, workspace, snapshot.shards)
 
 
 def evaluate_table(workspace: Workspace, settings: Settings) -> Evaluation:
     """The settings' one source goes through a scratch workspace, and never into the user's."""
-    model = workspace.models[live_index(workspace).model]
-    with TemporaryDirectory(prefix="tuwen-evaluate-") as folder:
-        scratch = Workspace(folder)
+    with workspace.reading() as snapshot, scratch_folder() as folder:
+        model = workspace.models[live_of(snapshot).model]
+        scratch = Workspace(str(folder))
         shards = encode_in(scratch, settings, read_card(model).backbone)
         return evaluate_given_pairs(model, scratch, shards)
 

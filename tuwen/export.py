@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from corpus.errors import InputError
-from corpus.posts import current_posts
+from corpus.snapshots import Snapshot
+from corpus.takedowns import visible_posts
 from corpus.workspace import Workspace
 
 Record = dict[str, Any]
@@ -26,7 +27,7 @@ SCHEMA = pa.schema(
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def post_records(workspace: Workspace) -> Iterator[Record]:
+def post_records(workspace: Workspace, snapshot: Snapshot) -> Iterator[Record]:
     return (
         {
             "url": post.url,
@@ -42,7 +43,7 @@ def post_records(workspace: Workspace) -> Iterator[Record]:
             "aliases": post.aliases,
             "texts": post.texts,
         }
-        for post in current_posts(workspace.batches, workspace.snapshot().batches)
+        for post in visible_posts(workspace, snapshot)
     )
 
 

@@ -13,16 +13,25 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from corpus.settings import Settings
-    from corpus.workspace import Workspace
+    from flows.setup import Setup
 
 
 class Invocation:
-    def __init__(self, workspace: Workspace, settings: Settings, as_json: bool) -> None:
-        self.workspace = workspace
-        self.settings = settings
+    def __init__(self, setup: Setup, as_json: bool) -> None:
+        from corpus.workspace import Workspace
+
+        self.settings = setup.settings()
+        self.workspace = Workspace(setup.workspace)
+        self.setup = setup.model_copy(update={"workspace": self.workspace.location})
         self.as_json = as_json
         self.has_answered = False
+
+    def override(self, setting: str, value: str | None) -> None:
+        """For an option that stands for a setting, if it was given."""
+        if value is not None:
+            overrides = [*self.setup.overrides, f"{setting}={value}"]
+            self.setup = self.setup.model_copy(update={"overrides": overrides})
+            self.settings = self.setup.settings()
 
     def answer(self, document: dict[str, Any], show: Callable[[], None]) -> None:
         self.has_answered = True
@@ -59,16 +68,15 @@ def with_invocation(command: Callable[..., None]) -> Callable[..., None]:
         from corpus import progress
         from corpus.errors import TuwenError
         from corpus.records import storable
-        from corpus.settings import load_settings
-        from corpus.workspace import Workspace
+        from flows.setup import Setup
         from tuwen.terminal import Terminal
 
         if isinstance(sys.stdout, io.TextIOWrapper):  # cron's locale may be ASCII
             sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
         terminal, invocation = Terminal(), None
         try:
-            settings = load_settings(config, overrides or ())
-            invocation = Invocation(Workspace(workspace), settings, as_json)
+            setup = Setup(workspace=workspace, config=config, overrides=overrides or [])
+            invocation = Invocation(setup, as_json)
             with progress.watched_by(terminal):
                 command(invocation, **own)
         except KeyboardInterrupt:

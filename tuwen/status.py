@@ -1,18 +1,40 @@
-"""What a workspace holds, and how much of it is searchable."""
+"""What a workspace holds, how much of it is searchable, and what is left to do."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import date
+from typing import Any
 
-from corpus.posts import current_posts
+from corpus.claims import living_claims
+from corpus.indexes import read_contents
+from corpus.lease import LEASES
+from corpus.posts import current_rows
 from corpus.records import Document, SetAside
-from corpus.reports import read_reports
+from corpus.reports import Standing, read_standings
+from corpus.settings import Settings, TrainSettings
 from corpus.shards import TUPLES, set_aside_in
+from corpus.snapshots import Snapshot, describe_changes
+from corpus.takedowns import Takedown, list_takedowns, pending_marks, read_marks, visible_posts
 from corpus.workspace import Workspace
+from tuwen.health import SourceStatus, source_statuses
 
 
-class SourceStatus(Document):
-    name: str
+class BatchStatus(Document):
+    id: str
     posts: int
-    error: str | None
+    """The current ones."""
+    since: date | None
+    until: date | None
+    is_prepared: bool
+
+
+class Progress(Document):
+    done: int
+    to_do: int
+
+
+class TakedownStatus(Takedown):
+    is_erased: bool
 
 
 class Status(Document):
@@ -23,32 +45,122 @@ class Status(Document):
     indexed_images: int
     set_aside: list[SetAside]
     sources: list[SourceStatus]
+    steps: dict[str, Progress]
+    stale: list[str]
+    """Settings that differ from those that the shards or the model were made with."""
+    problems: list[str]
+    """`status --check` fails if there are any."""
+    writer: str | None
     model: str | None
     model_summary: str | None
+    rollback: str | None
+    flagged_models: list[str]
+    takedowns: list[TakedownStatus]
+    batches: list[BatchStatus]
     shards: list[str]
     """The tar files that `prepare` last made."""
 
 
-def read_status(workspace: Workspace) -> Status:
-    snapshot = workspace.snapshot()
-    posts: Counter[str] = Counter()
-    images: set[str] = set()
-    for post in current_posts(workspace.batches, snapshot.batches):
-        posts[post.source] += 1
-        images.update(media.sha256 for media in post.media)
-    reports = read_reports(workspace, snapshot)
+def read_status(workspace: Workspace, settings: Settings) -> Status:
+    with workspace.reading() as snapshot:
+        return _status(workspace, snapshot, settings)
+
+
+def _status(workspace: Workspace, snapshot: Snapshot, settings: Settings) -> Status:
+    rows = list(current_rows(workspace.batches, snapshot.batches, "source", "published", "media"))
+    batches = list(_batches(snapshot, rows))
+    if marks := pending_marks(workspace, snapshot):
+        rows = [post.to_fields() for post in visible_posts(workspace, snapshot)]
+    newest = {source: max(days) for source, days in _dates_by(rows, "source").items()}
+    standings = _standings(workspace, settings)
+    counts = Counter(row["source"] for row in rows)
+    sources = list(source_statuses(standings, settings, counts, newest))
+    set_aside = [record for item in standings.values() if item for record in item.report.set_aside]
+    set_aside += set_aside_in(workspace.shards, snapshot.shards)
+    problems = [f"source {item.name}: {problem}" for item in sources for problem in item.problems]
+    problems += (f"{unit} is damaged; `tuwen run` repairs it" for unit in workspace.noted_damage())
+    problems += ["a takedown is hidden but not yet erased; `tuwen gc` finishes it"] * bool(marks)
     live = snapshot.live
     indexed = workspace.indexes[live.index].manifest.counts if live else {}
     return Status(
         workspace=workspace.location,
-        posts=posts.total(),
-        images=len(images),
+        posts=len(rows),
+        images=len({item["sha256"] for row in rows for item in row["media"]}),
         indexed_posts=indexed.get("posts", 0),
         indexed_images=indexed.get("images", 0),
-        set_aside=[record for report in reports for record in report.set_aside]
-        + set_aside_in(workspace.shards, snapshot.shards),
-        sources=[SourceStatus(name=r.name, posts=posts[r.name], error=r.error) for r in reports],
+        set_aside=[record for record in set_aside if not marks.is_mentioned_in(record.reason)],
+        sources=sources,
+        steps=_steps(workspace, snapshot),
+        stale=list(_stale(workspace, snapshot, settings)),
+        problems=problems,
+        writer=next(map(str, living_claims(workspace.store, LEASES)), None),
         model=live and live.model,
         model_summary=live and workspace.models[live.model].manifest.details["summary"],
+        rollback=snapshot.rollback and snapshot.rollback.model,
+        flagged_models=sorted(snapshot.models.intersection(snapshot.flagged)),
+        takedowns=[
+            TakedownStatus(**dict(item), is_erased=item.id in snapshot.erased)
+            for item in list_takedowns(workspace)
+            if not item.follows
+        ],
+        batches=batches,
         shards=[workspace.shards[name].url(TUPLES) for name in snapshot.shards],
     )
+
+
+def _standings(workspace: Workspace, settings: Settings) -> dict[str, Standing | None]:
+    known = {standing.report.name: standing for standing in read_standings(workspace)}
+    untried = [source.name for source in settings.sources if source.name not in known]
+    marks = read_marks(workspace, None if untried else ())
+    return dict.fromkeys(name for name in untried if not marks.names_source(name)) | known
+
+
+def _dates_by(rows: Iterable[dict[str, Any]], column: str) -> dict[str, list[date]]:
+    days = defaultdict(list)
+    for row in rows:
+        if row["published"]:
+            days[row[column]].append(row["published"])
+    return days
+
+
+def _batches(snapshot: Snapshot, rows: list[dict[str, Any]]) -> Iterator[BatchStatus]:
+    posts, days = Counter(row["unit"] for row in rows), _dates_by(rows, "unit")
+    prepared = set(snapshot.prepared)
+    for name in snapshot.batches:
+        yield BatchStatus(
+            id=name,
+            posts=posts[name],
+            since=min(days[name], default=None),
+            until=max(days[name], default=None),
+            is_prepared=name in prepared,
+        )
+
+
+def _steps(workspace: Workspace, snapshot: Snapshot) -> dict[str, Progress]:
+    """In batches, except for the one model and the one index."""
+    total, prepared = len(snapshot.batches), len(snapshot.shards)
+    vectors = snapshot.vectors(snapshot.accepted).values() if snapshot.accepted else ()
+    embedded = len(workspace.vectors.committed().intersection(vectors))
+    index = read_contents(workspace.indexes[snapshot.live.index]) if snapshot.live else None
+    current = (snapshot.accepted, snapshot.shards_name)
+    indexed = int(
+        index is not None and (index.model, index.made_of) == current and prepared == total
+    )
+    trained = int(snapshot.trained is not None)
+    return {
+        "prepare": Progress(done=prepared, to_do=total - prepared),
+        "train": Progress(done=trained, to_do=1 - trained),
+        "embed": Progress(done=embedded, to_do=total - embedded),
+        "index": Progress(done=indexed, to_do=1 - indexed),
+    }
+
+
+def _stale(workspace: Workspace, snapshot: Snapshot, settings: Settings) -> Iterator[str]:
+    """Weights are not compared, which takes too long; `run --dry-run` does that."""
+    if recipe := snapshot.recipe:
+        ocr = (recipe.ocr or "on") if settings.ocr.enabled else None
+        wanted = recipe.model_copy(update={"shards": settings.shards, "ocr": ocr})
+        yield from wanted.changes_since(recipe)
+    if snapshot.trained:
+        then = TrainSettings(**workspace.models[snapshot.trained].manifest.details["settings"])
+        yield from describe_changes("train", then.shaping, settings.train.shaping)

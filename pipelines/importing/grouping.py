@@ -4,7 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import date
 from itertools import groupby
 
@@ -43,7 +43,7 @@ def _merge(rows: list[Post]) -> Post:
 
 
 def _dump(row: Post) -> str:
-    return json.dumps(asdict(row), default=date.isoformat)
+    return json.dumps(row.to_fields(), default=date.isoformat)
 
 
 def _load(document: str) -> Post:

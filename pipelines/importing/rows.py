@@ -8,9 +8,9 @@ from pathlib import Path
 
 from corpus import media
 from corpus.dates import read_date
-from corpus.digests import sha256
 from corpus.errors import UnreadableError
 from corpus.records import Media, Post, Split
+from pipelines.importing.files import FileChecksums
 from pipelines.importing.tables import Row
 
 SPLITS: dict[str, Split] = {
@@ -32,8 +32,9 @@ def images_in(folder: Path) -> Iterator[Path]:
 
 
 class RowReader:
-    def __init__(self, source: str, folder: Path) -> None:
+    def __init__(self, source: str, folder: Path, files: FileChecksums) -> None:
         self._source = source
+        self._files = files
         self._folder = folder
         # An image comes once for each of its captions.
         self._image = lru_cache(maxsize=4096)(self._read_image)
@@ -60,11 +61,9 @@ class RowReader:
             raise UnreadableError(f'image "{name}" is a URL; download it and give its path')
         path = self._find(name)
         try:
-            data = media.read_file(path)
-            media.measure(data)
+            return Media(self._files.of_image(path), str(path))
         except UnreadableError as error:
             raise UnreadableError(f'image "{name}": {error}') from None
-        return Media(sha256(data), str(path))
 
     def _find(self, name: str) -> Path:
         """As written, or as Windows or macOS would have understood it."""

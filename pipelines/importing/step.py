@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from corpus import media, progress
@@ -10,86 +11,105 @@ from corpus.batches import BatchWriter, current_versions, version_of
 from corpus.digests import sha256
 from corpus.errors import InputError, UnreadableError
 from corpus.records import Post, SetAside, storable
-from corpus.reports import Intake, SourceReport
+from corpus.reports import Intake, SourceReport, add_batch, add_report
 from corpus.settings import Source
-from corpus.workspace import Writer
+from corpus.takedowns import read_marks
+from corpus.workspace import FILES, Workspace, Writer
 from pipelines.importing import tables
+from pipelines.importing.files import FileChecksums
 from pipelines.importing.grouping import merge_rows
 from pipelines.importing.rows import RowReader, images_in
 from pipelines.importing.tables import Row
 
 
 def import_sources(writer: Writer, sources: Sequence[Source]) -> Intake:
-    intake = Intake(writer)
-    batches = writer.workspace.batches
-    known = current_versions(batches, writer.snapshot.batches)
+    workspace, before = writer.workspace, set(writer.snapshot.batches)
+    known = current_versions(workspace.batches, writer.snapshot.batches)
+    reports = []
     for source in sources:
-        batch_writer = BatchWriter(batches, known, intake.add_batch)
-        try:
-            report = _Import(source, batch_writer).run()
-        except (InputError, OSError) as error:
-            report = SourceReport(name=source.name, error=str(error), is_input_error=True)
-        batch_writer.flush()
-        intake.add_report(report)
-    return intake
+        batches = BatchWriter(workspace.batches, known, partial(add_batch, writer))
+        reports.append(Import(workspace, source, batches).run())
+        batches.flush()
+        add_report(workspace, reports[-1], is_site=False)
+    return Intake.of(reports, before, writer)
 
 
-class _Import:
-    def __init__(self, source: Source, writer: BatchWriter) -> None:
+class Import:
+    def __init__(self, workspace: Workspace, source: Source, batches: BatchWriter) -> None:
         assert source.path
         self._source, self._path = source, source.path
-        self._writer = writer
+        self._batches = batches
+        self._files = FileChecksums(workspace.series(FILES, source.name))
+        self._forgotten = read_marks(workspace)
         self._set_aside: list[SetAside] = []
+        self._present: set[str] = set()
+        self._replaced: set[str] = set()
+        self._withheld = 0
 
     def run(self) -> SourceReport:
-        name = self._source.name
+        name, changed = self._source.name, 0
+        try:
+            for post in self.news():
+                self._files.save()
+                stored = tuple(replace(item, url=storable(item.url)) for item in post.media)
+                self._batches.add(replace(post, media=stored), _read_media(post))
+                changed += 1
+        except (InputError, OSError) as error:
+            return SourceReport(name=name, changed=changed, error=str(error), is_input_error=True)
+        self._files.save()
+        for post_id in self._replaced - self._present:
+            self._batches.remove(post_id)
+        return SourceReport(
+            name=name,
+            posts=len(self._present),
+            changed=changed,
+            listed=len(self._present) + self._withheld,
+            set_aside=tuple(self._set_aside),
+        )
+
+    def news(self) -> Iterator[Post]:
+        """The posts that are not stored as they now are. This writes nothing."""
         # A post without a URL is named by its content, so an edited caption makes a new post.
         # The old one is recognised by its images.
         earlier: dict[str, set[str]] = defaultdict(set)
-        for post_id, version in self._writer.known.items():
-            if version.source == name and not version.url:
+        for post_id, version in self._batches.known.items():
+            if version.source == self._source.name and not version.url:
                 earlier[version.media].add(post_id)
-        present: set[str] = set()
-        replaced: set[str] = set()
-        for post in merge_rows(self._read_rows()):
-            self._add(post)
-            present.add(post.id)
+        for whole in merge_rows(self._read_rows()):
+            if (post := self._forgotten.censor(whole)) is None:
+                self._withheld += 1
+                continue
+            self._present.add(post.id)
             if post.media:
-                replaced |= earlier.get(version_of(post).media, set())
-        for post_id in replaced - present:
-            self._writer.remove(post_id)
-        if not present:
+                self._replaced |= earlier.get(version_of(post).media, set())
+            if self._have_files_moved(post):
+                del self._batches.known[post.id]  # so that it is stored with the new paths
+            if self._batches.is_news(post):
+                yield post
+        if not (self._present or self._withheld):
             cause = self._set_aside[0].reason if self._set_aside else "no image or text was found"
             raise InputError(f"nothing could be imported: {cause}")
-        return SourceReport(name=name, posts=len(present), set_aside=tuple(self._set_aside))
 
-    def _add(self, post: Post) -> None:
-        named = tuple(replace(item, url=storable(item.url)) for item in post.media)
-        old = self._writer.known.get(post.id)
-        was_at = Path(old.media_url) if old and old.media_url else None
-        if (
-            named
-            and was_at
-            and was_at.is_absolute()
-            and str(was_at) != named[0].url
-            and not was_at.exists()
+    def _have_files_moved(self, post: Post) -> bool:
+        old = self._batches.known.get(post.id)
+        if not (post.media and old and old.media_url) or old.media_url == storable(
+            post.media[0].url
         ):
-            del self._writer.known[post.id]  # its files have moved, so it is stored with new paths
-        if self._writer.is_news(post):
-            self._writer.add(replace(post, media=named), _read_media(post))
+            return False
+        was_at = Path(old.media_url)
+        return was_at.is_absolute() and not was_at.exists()
 
     def _read_rows(self) -> Iterator[Post]:
-        reader = RowReader(
-            self._source.name, self._path if self._path.is_dir() else self._path.parent
-        )
+        folder = self._path if self._path.is_dir() else self._path.parent
+        reader = RowReader(self._source.name, folder, self._files)
         with progress.bar(f"import {self._path.name}: rows") as advance:
             for where, row in self._rows():
                 try:
                     yield reader.post(row)
                 except UnreadableError as error:
-                    self._set_aside.append(
-                        SetAside(source=self._source.name, reason=f"{where}: {error}")
-                    )
+                    reason = f"{where}: {error}"
+                    if not self._forgotten.has_phrase_of(reason):
+                        self._set_aside.append(SetAside(source=self._source.name, reason=reason))
                 advance(1)
 
     def _rows(self) -> Iterator[tuple[str, Row]]:

@@ -1,4 +1,5 @@
 from datetime import date
+from functools import partial
 from tempfile import TemporaryDirectory
 
 from hypothesis import example, given
@@ -8,7 +9,7 @@ from corpus import batches
 from corpus.batches import BatchWriter, Pack, current_versions
 from corpus.digests import sha256
 from corpus.records import Media, Post, url_id
-from corpus.reports import Intake
+from corpus.reports import add_batch
 from corpus.workspace import Workspace
 from tests.parts import stored_posts
 
@@ -20,7 +21,7 @@ def post(name, text="", blob=None):
 
 def open_writer(writer):
     known = current_versions(writer.workspace.batches, writer.snapshot.batches)
-    return BatchWriter(writer.workspace.batches, known, Intake(writer).add_batch)
+    return BatchWriter(writer.workspace.batches, known, partial(add_batch, writer))
 
 
 @given(

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from corpus.claims import Claim
 from corpus.errors import InputError, WorkspaceError
-from corpus.lease import Claim, lease
+from corpus.lease import lease
 from corpus.store import Store
 from corpus.units import Units
 from corpus.workspace import Workspace, Writer
@@ -76,7 +77,7 @@ def test_only_a_change_makes_a_snapshot(location):
 def test_a_stale_writer_cannot_publish(location):
     workspace = Workspace(location)
     with workspace.writing() as writer:
-        stale = Writer(workspace)
+        stale = Writer(workspace, writer.owner)
         writer.publish(batches=("new",))
         with pytest.raises(WorkspaceError, match="another writer"):
             stale.publish(batches=("stale",))
@@ -107,7 +108,7 @@ def test_a_killed_writer_leaves_nothing_to_clean_up(workspace):
 
 @pytest.mark.parametrize(("seconds_left", "is_alive"), [(60, True), (-1, False)])
 def test_another_hosts_claim_holds_until_it_expires(seconds_left, is_alive):
-    claim = Claim(host="elsewhere", pid=1, started=0, expires=time.time() + seconds_left)
+    claim = Claim(owner="", host="elsewhere", pid=1, started=0, expires=time.time() + seconds_left)
     assert claim.is_alive is is_alive
 
 

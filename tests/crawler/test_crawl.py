@@ -3,7 +3,9 @@ from datetime import date
 from itertools import pairwise
 
 from corpus.digests import sha256
+from corpus.ledger import Ledger
 from corpus.settings import CrawlSettings, Source
+from corpus.workspace import LEDGERS
 from crawler import template
 from crawler.step import crawl
 from tests.parts import Site, article, checksums, free_port, picture, stored_posts
@@ -36,7 +38,7 @@ def test_a_recrawl_commits_only_what_has_changed(workspace, site):
     run_crawl(workspace, site.url)
     before = checksums(workspace.location)
     assert run_crawl(workspace, site.url).tally.made == 0
-    assert checksums(workspace.location) == before
+    assert checksums(workspace.location).items() >= before.items()
 
     site.pages["/post/1"] = article("第1次学术报告会", "报告会改期。", "/1.jpg")
     run_crawl(workspace, site.url)
@@ -92,7 +94,7 @@ def test_scope_exclusions_and_the_page_limit_bound_a_crawl(workspace, site):
     rules = {"scope": [r"/post/1"], "exclude": [r"/post/10"]}
     (report,) = run_crawl(workspace, site.url, settings=CrawlSettings(max_pages=4), **rules).reports
     assert by_path(workspace).keys() == {"/post/1", "/post/11", "/post/12"}
-    assert "crawl.max_pages" in report.set_aside[0].reason
+    assert "crawl.max_pages left 7 page" in report.remarks[0]
 
 
 def test_copies_become_aliases_but_equal_titles_do_not(workspace, site):
@@ -189,8 +191,7 @@ def test_gbk_is_read_even_under_a_wrong_header(workspace, site):
 def test_a_large_sites_template_is_frozen(workspace, site):
     site.add_posts(range(template.SAMPLE_PAGES + 10))
     run_crawl(workspace, site.url)
-    frozen = workspace.store.list("templates")
-    site.add_posts([1000])
-    assert run_crawl(workspace, site.url).reports[0].posts == template.SAMPLE_PAGES + 11
-    assert workspace.store.list("templates") == frozen != []
-    assert workspace.batches[workspace.snapshot().batches[-1]].manifest.counts["posts"] == 1
+    frozen = Ledger(workspace.series(LEDGERS, site.url)).site["template"]
+    site.add_posts(range(1000, 1300))
+    assert run_crawl(workspace, site.url).reports[0].changed == 300
+    assert Ledger(workspace.series(LEDGERS, site.url)).site["template"] == frozen

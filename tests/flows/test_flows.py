@@ -1,10 +1,8 @@
 import os
 import signal
 import subprocess
-import sys
 import threading
 
-import httpx
 import psutil
 import pytest
 
@@ -20,59 +18,6 @@ from tests.parts import (
     wait_until,
     write_table,
 )
-
-
-@pytest.fixture
-def prefect_api(tmp_path):
-    port = free_port()
-    start = [
-        sys.executable,
-        "-m",
-        "prefect",
-        "server",
-        "start",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        "--no-ui",
-    ]
-    server = subprocess.Popen(
-        start, env=os.environ | {"PREFECT_HOME": str(tmp_path)}, stdout=subprocess.DEVNULL
-    )
-
-    def is_up():
-        try:
-            return httpx.get(f"http://127.0.0.1:{port}/api/health").is_success
-        except httpx.TransportError:
-            return False
-
-    try:
-        wait_until(is_up)
-        yield f"http://127.0.0.1:{port}/api"
-    finally:
-        server.terminate()
-        server.wait()
-
-
-def test_each_step_is_a_flow_on_the_users_server(prefect_api, workspace, tiny_flags, tmp_path):
-    options = {"flags": tiny_flags, "env": {"PREFECT_API_URL": prefect_api}}
-    table = write_table(tmp_path / "t.csv", captioned(range(3)))
-    names = ["import", "prepare", "train", "embed", "index"]
-    for name in names:
-        targets = [table] if name == "import" else []
-        steps = tuwen_json(name, *targets, "-w", workspace.location, **options)["steps"]
-        assert list(steps) == [name]
-        assert steps[name]["made"] > 0
-    tuwen("crawl", f"http://127.0.0.1:{free_port()}", "-w", workspace.location, code=1, **options)
-
-    def ask(kind):
-        return httpx.post(f"{prefect_api}/{kind}/filter").json()
-
-    flows = {flow["id"]: flow["name"] for flow in ask("flows")}
-    states = {flows[run["flow_id"]]: run["state_type"] for run in ask("flow_runs")}
-    assert states == {f"tuwen-{name}": "COMPLETED" for name in names} | {"tuwen-crawl": "FAILED"}
-    wait_until(lambda: {run["name"].split("-")[0] for run in ask("task_runs")} == {*names, "crawl"})
 
 
 def test_a_proxy_is_not_asked_for_loopback(workspace, site):

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
@@ -6,11 +7,13 @@ import torch
 
 from corpus.errors import InputError
 from corpus.settings import TrainSettings
+from corpus.store import Store
 from modeling.adapter import Adapter, logistic_loss
+from modeling.checkpoints import Checkpoints
 from modeling.devices import best_device
 from modeling.metrics import measure
 from modeling.model import Model
-from modeling.training import Batches, Checkpoint, fit
+from modeling.training import Batches, Candidate, fit, schedule
 from tests.modeling.features import make_pairs
 
 SETTINGS = TrainSettings(batch_size=32, learning_rate=3e-3, hidden_size=64, epochs=12)
@@ -19,8 +22,9 @@ SETTINGS = TrainSettings(batch_size=32, learning_rate=3e-3, hidden_size=64, epoc
 def train(settings=SETTINGS):
     pairs, validation = make_pairs(400), make_pairs(100, seed=1)
     untrained = Model.fit(pairs.texts, pairs.images)
-    start = Checkpoint(0, untrained, measure(untrained, validation))
-    return start, fit(start, pairs, validation, settings)
+    start = Candidate(0, untrained, measure(untrained, validation))
+    with TemporaryDirectory() as folder:
+        return start, fit(start, pairs, validation, settings, Checkpoints(Store(folder), "model"))
 
 
 def test_the_loss_and_its_gradient_match_the_equation():
@@ -88,6 +92,14 @@ def test_training_repeats_with_its_seed():
     np.testing.assert_allclose(
         first.model.text_transfer.output_weight, second.model.text_transfer.output_weight, atol=1e-6
     )
+
+
+def test_the_learning_rate_rises_briefly_and_then_falls():
+    shares = np.array([schedule(step, 100) for step in range(100)])
+    np.testing.assert_allclose(shares[:6], [0.2, 0.4, 0.6, 0.8, 1, 1])
+    assert (np.diff(shares[5:]) < 0).all()
+    assert 0 < shares[-1] < 0.001
+    assert schedule(0, 1) == 1
 
 
 def test_a_diverging_loss_stops_with_advice():

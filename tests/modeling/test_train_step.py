@@ -37,7 +37,7 @@ def eager(settings):
 def test_a_trained_model_goes_live_and_beats_the_baseline(workspace, eager, colours):
     run_steps(workspace, eager, [colours])
     assert live_card(workspace).epoch > 0
-    evaluation = evaluate(workspace)
+    evaluation = evaluate(workspace, eager)
     assert evaluation.posts == 6
     assert evaluation.metrics.mean_recall > evaluation.untrained.mean_recall + 10
     assert evaluate_table(workspace, eager.with_targets([str(colours)])) == evaluation
@@ -103,5 +103,5 @@ def test_reposts_of_training_posts_are_dropped_from_a_hashed_test_split(
         {"image": 1, "text": "用户指定的", "split": "test"},
     ]
     run_steps(workspace, settings, [write_table(tmp_path / "t.csv", rows)])
-    evaluation = evaluate(workspace)
+    evaluation = evaluate(workspace, settings)
     assert (evaluation.posts, evaluation.dropped) == (2, 2)

@@ -6,6 +6,7 @@ from datetime import date
 import pytest
 
 from corpus.digests import sha256
+from corpus.reports import read_standings
 from corpus.settings import Settings
 from pipelines.importing.step import import_sources
 from tests.parts import captioned, picture, stored_posts, write_table
@@ -149,7 +150,7 @@ def test_a_moved_folder_gets_its_new_paths(workspace, folder, tmp_path):
 
 def test_a_mistyped_path_is_reported_but_not_remembered(workspace, folder):
     assert "does not exist" in run_import(workspace, folder / "none.csv").reports[0].error
-    assert workspace.snapshot().reports == {}
+    assert read_standings(workspace) == []
 
 
 def test_an_edited_caption_replaces_its_post_and_absent_rows_stay(workspace, folder):

@@ -5,6 +5,7 @@ import pytest
 import webdataset
 
 from corpus.errors import InputError
+from corpus.settings import Settings
 from corpus.shards import TUPLES, Shard
 from corpus.workspace import Workspace
 from tests.parts import captioned, changed, picture, run_steps, write_table
@@ -16,7 +17,9 @@ PREPARE = ["import_", "prepare"]
 
 def samples(workspace):
     return list(
-        webdataset.WebDataset(read_status(workspace).shards, shardshuffle=False).decode("pil")
+        webdataset.WebDataset(read_status(workspace, Settings()).shards, shardshuffle=False).decode(
+            "pil"
+        )
     )
 
 
@@ -49,14 +52,14 @@ def test_an_image_that_breaks_midway_is_set_aside_until_it_is_replaced(
     (tmp_path / "cut.png").write_bytes(picture(1, format="PNG")[:2000])
     rows = [{"image": "cut.png", "text": "坏", "url": "http://s/1"}, {"image": 2, "text": "好"}]
     run = run_steps(workspace, settings, [write_table(tmp_path / "t.csv", rows)])
-    status = read_status(workspace)
+    status = read_status(workspace, Settings())
     assert run.steps["prepare"].set_aside == 1
     assert "cut.png: the image is damaged" in status.set_aside[0].reason
     assert (status.images, status.indexed_images, status.indexed_posts) == (2, 1, 2)
 
     (tmp_path / "cut.png").write_bytes(picture(1, format="PNG"))
     run_steps(workspace, settings, [tmp_path / "t.csv"])
-    status = read_status(workspace)
+    status = read_status(workspace, Settings())
     assert (status.set_aside, status.indexed_images) == ([], 2)
 
 

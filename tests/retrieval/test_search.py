@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from corpus.digests import sha256
-from corpus.indexes import live_index
+from corpus.indexes import read_contents
 from corpus.settings import load_settings
 from corpus.workspace import Workspace
 from retrieval import ranking
@@ -79,6 +79,10 @@ def test_proposed_candidates_give_the_same_best_hits_as_scoring_everything(searc
     assert [search(searcher, f"picture{n}", k=1) for n in range(0, 80, 7)] == exhaustive
 
 
+def live_index(workspace):
+    return read_contents(workspace.indexes[workspace.snapshot().live.index])
+
+
 def test_new_posts_extend_the_index_and_an_edit_replaces_its_post(
     workspace, settings, tmp_path, monkeypatch
 ):
@@ -89,11 +93,12 @@ def test_new_posts_extend_the_index_and_an_edit_replaces_its_post(
     before = live_index(workspace)
 
     rows[4]["text"] = "改期通知"
-    run_steps(workspace, settings, [write_table(tmp_path / "t.csv", [*rows, dated(30)])])
+    run = run_steps(workspace, settings, [write_table(tmp_path / "t.csv", [*rows, dated(30)])])
+    assert [tally.posts for tally in run.steps.values()] == [2, 2, 0, 2, 2]
     after = live_index(workspace)
     assert after.model == before.model
-    assert (len(before.segments), len(set(before.segments) & set(after.segments))) == (3, 2)
-    assert read_status(workspace).indexed_posts == 31
+    assert (len(before.segments), len(set(before.segments) & set(after.segments))) == (3, 3)
+    assert read_status(workspace, settings).indexed_posts == 31
     hits = search(Searcher(workspace, settings), "picture4", find="posts", k=99)
     assert [hit.excerpt for hit in hits if hit.url == "http://a.edu/4"] == ["改期通知"]
 

@@ -5,7 +5,8 @@ from contextlib import suppress
 
 from corpus import progress
 from corpus.errors import InputError, ModelUnavailableError
-from corpus.settings import OcrSettings, Settings, Source
+from corpus.reports import read_standings
+from corpus.settings import Source
 from corpus.workspace import Workspace
 from flows import main as flows
 from flows.server import prefect_server
@@ -31,20 +32,22 @@ WITHOUT_OCR = "OCR was not run; once its weights can be had, the next run fills 
 def tour(invocation: Invocation, port: int) -> None:
     workspace = invocation.workspace
     _refuse_real_data(workspace)
+    _go_without_ocr_if_need_be(invocation)
+    invocation.override("train.min_posts", str(MIN_POSTS))
+    settings = invocation.settings
     with serving(SITE, port) as url, prefect_server():
-        settings = _demo_settings(invocation.settings, url)
-        outcome = flows.run(workspace.location, settings)
+        outcome = flows.run(invocation.setup, [Source(name=SOURCE, urls=(url,), delay=0)])
     has_ocr = settings.ocr.enabled
     evaluation = None
     with suppress(InputError):  # splits follow URLs, and on a rare port no post is a test post
-        evaluation = evaluate(workspace)
+        evaluation = evaluate(workspace, settings)
     searcher = Searcher(workspace, settings)
     queries = [*QUERIES, NAME_ONLY_ON_A_POSTER] if has_ocr else QUERIES
     results = search_texts(searcher, queries, Request(find="images", k=2))
     results.append(search_image(searcher, QUERY_IMAGE, Request(find="posts", k=2)))
 
     def show() -> None:
-        display.show_outcome(outcome, read_status(workspace))
+        display.show_outcome(outcome, read_status(workspace, settings))
         if not has_ocr:
             console().print(WITHOUT_OCR, style="yellow")
         console().print()
@@ -61,25 +64,18 @@ def tour(invocation: Invocation, port: int) -> None:
 
 
 def _refuse_real_data(workspace: Workspace) -> None:
-    if workspace.store.list() and workspace.snapshot().reports.keys() - {SOURCE}:
+    if any(standing.report.name != SOURCE for standing in read_standings(workspace)):
         raise InputError(
             f"{workspace.location} holds your own sources, and the demo's posts are fictional; "
             "name another workspace with -w"
         )
 
 
-def _demo_settings(settings: Settings, url: str) -> Settings:
-    ocr = settings.ocr
+def _go_without_ocr_if_need_be(invocation: Invocation) -> None:
     try:
-        find_ocr_weights(ocr)
+        find_ocr_weights(invocation.settings.ocr)
     except ModelUnavailableError as error:
-        if ocr.model_dir:
+        if invocation.settings.ocr.model_dir:
             raise
         progress.note(f"going on without OCR: {error}")
-        ocr = OcrSettings(enabled=False)
-    changes = {
-        "sources": (Source(name=SOURCE, urls=(url,), delay=0),),
-        "ocr": ocr,
-        "train": settings.train.model_copy(update={"min_posts": MIN_POSTS}),
-    }
-    return settings.model_copy(update=changes)
+        invocation.override("ocr.enabled", "false")

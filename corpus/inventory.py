@@ -1,0 +1,50 @@
+"""Every unit that is stored, and those that a snapshot relies on."""
+
+from collections import defaultdict
+
+from corpus.cache import FEATURES, OCR
+from corpus.indexes import read_contents
+from corpus.snapshots import Snapshot
+from corpus.store import Stored
+from corpus.workspace import CHECKPOINTS, FILES, JOURNALS, LEDGERS, REPORTS, Workspace
+
+MADE = ("indexes", "segments", "vectors", "models", "shards", "batches")
+"""Each comes before what it is made from."""
+CACHES = (OCR, FEATURES)
+STATES = (REPORTS, LEDGERS, FILES)
+IN_PROGRESS = (JOURNALS, CHECKPOINTS)
+
+
+def stored_units(workspace: Workspace, kinds: tuple[str, ...]) -> dict[str, list[Stored]]:
+    """The files of each unit, committed or not, by its folder. A stray draft is one of its own."""
+    units: dict[str, list[Stored]] = defaultdict(list)
+    for kind in kinds:
+        depth = 3 if kind in CACHES + STATES + IN_PROGRESS else 2
+        for file in workspace.store.walk(kind):
+            units["/".join(file.path.split("/")[:depth]).removesuffix(".json")].append(file)
+    return units
+
+
+def is_committed(unit: str, files: list[Stored]) -> bool:
+    return any(file.path == f"{unit}.json" for file in files)
+
+
+def listed_units(snapshot: Snapshot) -> set[str]:
+    return {
+        *(f"batches/{name}" for name in snapshot.batches),
+        *(f"shards/{name}" for name in snapshot.shards),
+        *(f"models/{name}" for name in snapshot.models),
+        *(f"indexes/{pair.index}" for pair in snapshot.searchable),
+    }
+
+
+def segments_of(workspace: Workspace, index: str) -> set[str]:
+    return {f"segments/{name}" for name in read_contents(workspace.indexes[index]).segments}
+
+
+def needed_units(workspace: Workspace, snapshot: Snapshot) -> set[str]:
+    vectors = (name for model in snapshot.models for name in snapshot.vectors(model).values())
+    return listed_units(snapshot).union(
+        (f"vectors/{name}" for name in vectors),
+        *(segments_of(workspace, pair.index) for pair in snapshot.searchable),
+    )

@@ -1,0 +1,74 @@
+"""A site's ledger: every URL that its crawls have met. Those that are due are the frontier."""
+
+import json
+import zlib
+from dataclasses import dataclass, field
+from typing import Any
+
+from corpus.marks import Marks
+from corpus.units import Series
+
+ENTRIES = "entries.json.zlib"
+SITE = "site.json"
+
+Validator = dict[str, str]
+"""The headers that make a request conditional."""
+
+
+@dataclass
+class Entry:
+    is_due: bool = True
+    is_new: bool = True
+    """Met since the last crawl that reached its end."""
+    is_in_full_walk: bool = False
+    is_paged: bool = False
+    """Only pagers link to it."""
+    leads_on: bool = False
+    """A list, or a page that is partly one."""
+    own_links: int = 0
+    post: str | None = None
+    """The id of the post that it last gave."""
+    fingerprint: str | None = None
+    is_gone: bool = False
+    misses: int = 0
+    """Visits in a row that gave nothing."""
+    validator: Validator = field(default_factory=dict)
+    image_validators: dict[str, Validator] = field(default_factory=dict)
+    """By the id of the image's URL."""
+    problems: list[str] = field(default_factory=list)
+
+    @property
+    def is_hub(self) -> bool:
+        """New posts show up here first, so every crawl reads it."""
+        return self.leads_on and not self.is_paged
+
+
+class Ledger:
+    def __init__(self, series: Series) -> None:
+        self._series = series
+        self.entries: dict[str, Entry] = {}
+        """By URL, in the order of their discovery."""
+        self.site: dict[str, Any] = {}
+        """What the crawler knows of the site as a whole."""
+        self._saved: dict[str, bytes] = {}
+        if unit := series.newest():
+            self._saved = {file: unit.read(file) for file in (ENTRIES, SITE)}
+            rows = json.loads(zlib.decompress(self._saved[ENTRIES]))
+            self.entries = {url: Entry(**fields) for url, fields in rows.items()}
+            self.site = json.loads(self._saved[SITE])
+
+    def save(self) -> None:
+        rows = {url: vars(entry) for url, entry in self.entries.items()}
+        files = {
+            ENTRIES: zlib.compress(json.dumps(rows).encode()),
+            SITE: json.dumps(self.site, sort_keys=True).encode(),
+        }
+        if files != self._saved:
+            self._series.append(files)
+            self._saved = files
+
+    def redact(self, marks: Marks) -> None:
+        self.entries = {url: e for url, e in self.entries.items() if not marks.names_url(url)}
+        for entry in self.entries.values():
+            entry.problems = [line for line in entry.problems if not marks.is_mentioned_in(line)]
+        self.save()

@@ -1,0 +1,100 @@
+"""A snapshot says which units are current."""
+
+from corpus.digests import digest
+from corpus.errors import InputError
+from corpus.records import Document
+from corpus.settings import ShardSettings
+
+VECTORS_VERSION = 1
+
+
+class Recipe(Document):
+    """Everything that shapes a shard, besides its batch."""
+
+    shards: ShardSettings
+    ocr: str | None
+    """The model of the OCR cache; None when OCR is off."""
+    version: int
+
+    @property
+    def name(self) -> str:
+        return digest(self.model_dump())
+
+    def shard_of(self, batch: str) -> str:
+        return digest(batch, self.name)
+
+    def changes_since(self, old: "Recipe") -> list[str]:
+        changes = describe_changes("shards", old.shards.model_dump(), self.shards.model_dump())
+        if self.ocr != old.ocr:
+            switched = f"ocr.enabled is now {str(bool(self.ocr)).lower()}"
+            changes.append("the OCR weights changed" if self.ocr and old.ocr else switched)
+        return changes + ["tuwen's shard format changed"] * (self.version != old.version)
+
+
+class Live(Document):
+    """A model and the index of its vectors; they are only ever switched together."""
+
+    model: str
+    index: str
+
+
+class Snapshot(Document):
+    number: int = 0
+    batches: tuple[str, ...] = ()
+    """Oldest first: a later batch's version of a post replaces an earlier one's."""
+    prepared: tuple[str, ...] = ()
+    """The batches that have a shard."""
+    recipe: Recipe | None = None
+    trained: str | None = None
+    """The model that `train` last made, accepted or not."""
+    accepted: str | None = None
+    """The model that `embed` and `index` work with."""
+    live: Live | None = None
+    rollback: Live | None = None
+    barred: tuple[str, ...] = ()
+    """Models that were rejected or rolled back."""
+    lost: tuple[str, ...] = ()
+    """Models that were damaged. A name is never used twice, or vectors could be mixed up."""
+    flagged: tuple[str, ...] = ()
+    """Models that were fitted on something that has been forgotten."""
+    erased: tuple[str, ...] = ()
+    """The takedowns that have been carried out."""
+
+    @property
+    def shards(self) -> tuple[str, ...]:
+        """In their batches' order."""
+        if self.recipe is None:
+            return ()
+        prepared = set(self.prepared)
+        return tuple(self.recipe.shard_of(batch) for batch in self.batches if batch in prepared)
+
+    @property
+    def shards_name(self) -> str:
+        return digest(self.shards)
+
+    @property
+    def searchable(self) -> list[Live]:
+        """What is live, and what may be again."""
+        return [pair for pair in (self.live, self.rollback) if pair]
+
+    @property
+    def models(self) -> set[str]:
+        names = [self.trained, self.accepted, *(pair.model for pair in self.searchable)]
+        return set(filter(None, names))
+
+    def model_to_index(self) -> str:
+        if self.accepted is None:
+            raise InputError("there is no model yet; run `tuwen train` first")
+        return self.accepted
+
+    def vectors(self, model: str) -> dict[str, str]:
+        """The name of each shard's vectors under a model."""
+        return {shard: digest(shard, model, VECTORS_VERSION) for shard in self.shards}
+
+
+def describe_changes(section: str, old: dict[str, object], new: dict[str, object]) -> list[str]:
+    return [
+        f"{section}.{key} changed from {old[key]} to {value}"
+        for key, value in new.items()
+        if old[key] != value
+    ]

@@ -1,0 +1,121 @@
+"""Which pages a crawl visits, in an order that does not depend on timing.
+
+Every crawl reads the hubs, whatever is new or left over, and the next share of the old pages. It
+turns a list's page only where the list shows something new. A full walk visits every page.
+"""
+
+import math
+from collections import deque
+from collections.abc import Iterable
+from itertools import chain, zip_longest
+
+from corpus.ledger import Entry
+from corpus.marks import Marks
+from corpus.records import url_id
+from corpus.settings import CrawlSettings
+from crawler.page import Page
+from crawler.paging import is_pager_link
+from crawler.urls import Scope
+
+
+def rotation_share(posts: int, settings: CrawlSettings) -> int:
+    return max(settings.recheck, math.ceil(posts / settings.rotation))
+
+
+class Frontier:
+    def __init__(
+        self, entries: dict[str, Entry], scope: Scope, forgotten: Marks, cursor: str
+    ) -> None:
+        self.entries = entries
+        self.cursor = cursor
+        """The id of the URL that the rotation takes next."""
+        self._scope = scope
+        self._forgotten = forgotten
+        self._is_full = False
+        self._queue: deque[str] = deque()
+        self._queued: set[str] = set()
+
+    def start(self, full: bool) -> None:
+        self._is_full = full
+        self._queue, self._queued = deque(), set()
+        for url in self._scope.start_urls:
+            self.entries.setdefault(url, Entry())
+        self._add(self._scope.start_urls)
+        entries = {url: entry for url, entry in self.entries.items() if self._admits(url)}
+        if full and not any(entry.is_in_full_walk for entry in entries.values()):
+            for entry in entries.values():
+                entry.is_in_full_walk = True
+        left = [url for url, e in entries.items() if e.is_due or (full and e.is_in_full_walk)]
+        hubs = [] if full else [url for url, e in entries.items() if e.is_hub and not e.is_due]
+        # In turns, so that under a time budget neither keeps the other waiting for ever.
+        self._add(filter(None, chain.from_iterable(zip_longest(hubs, left))))
+
+    def recheck(self, posts: int) -> bool:
+        """Queue the rotation's next posts, with the other old pages among them."""
+        waiting = sorted(
+            (key < self.cursor, key, url)
+            for url in self.entries
+            if url not in self._queued and self._admits(url)
+            for key in [url_id(url)]
+        )
+        chosen: set[str] = set()
+        for _, key, url in waiting:
+            posts -= self.entries[url].post is not None
+            if posts < 0:
+                self.cursor = key
+                break
+            chosen.add(url)
+        self._add(url for url in self.entries if url in chosen)
+        return bool(chosen)
+
+    def check_other_urls(self, posts: set[str]) -> bool:
+        """Queue every URL of some posts. False if this crawl has had them all."""
+        self._add(url for url, e in self.entries.items() if e.post in posts and self._admits(url))
+        return bool(self._queue)
+
+    def __len__(self) -> int:
+        return len(self._queue)
+
+    def pop(self) -> str:
+        return self._queue.popleft()
+
+    def claim(self, url: str) -> bool:
+        """Take the URL that a redirect led to, unless this crawl has it already."""
+        if url in self._queued or self._forgotten.names_url(url):
+            return False
+        self._queued.add(url)
+        self.entries.setdefault(url, Entry(is_in_full_walk=self._is_full)).is_due = True
+        return True
+
+    def follow(self, page: Page) -> None:
+        links = {
+            link: is_pager_link(page.url, link, label)
+            for link, label in page.links.items()
+            if link != page.url and self._admits(link)
+        }
+        unknown = [link for link in links if link not in self.entries]
+        for link in unknown:
+            self.entries[link] = Entry(is_paged=True, is_in_full_walk=self._is_full)
+        for link, is_pager in links.items():
+            self.entries[link].is_paged &= is_pager
+        self._add(unknown)
+        if any(self.entries[link].is_new for link, is_pager in links.items() if not is_pager):
+            self._add(link for link, is_pager in links.items() if is_pager and self._is_old(link))
+
+    def pages_left(self, done: set[str]) -> int:
+        return len(self._queued - done)
+
+    def _add(self, urls: Iterable[str]) -> None:
+        for url in urls:
+            if url not in self._queued:
+                self._queued.add(url)
+                self._queue.append(url)
+                self.entries[url].is_due = True
+
+    def _is_old(self, url: str) -> bool:
+        """The others have been read since this crawl, or the one that it resumes, began."""
+        return not self.entries[url].is_new
+
+    def _admits(self, url: str) -> bool:
+        is_ours = url in self._scope.start_urls or self._scope.has_page(url)
+        return is_ours and not self._forgotten.names_url(url)

@@ -1,0 +1,131 @@
+"""Enter each reading in the batch and in the ledger. Only a page that shows a post changes one."""
+
+from corpus.batches import BatchWriter
+from corpus.ledger import Entry
+from corpus.marks import Marks
+from corpus.records import url_id
+from crawler.aliases import AliasMerger
+from crawler.fetcher import GoneError, OutageError
+from crawler.reading import Reading
+
+RETRIES = 2
+HUB_LINKS = 3
+KEPT = "the stored post is kept"
+
+
+class Recorder:
+    def __init__(
+        self,
+        source: str,
+        start_urls: list[str],
+        entries: dict[str, Entry],
+        writer: BatchWriter,
+        forgotten: Marks,
+    ) -> None:
+        self._start_urls = start_urls
+        self._entries = entries
+        self._writer = writer
+        self._forgotten = forgotten
+        self._merger = AliasMerger(writer, source)
+        self.done: set[str] = set()
+        self.answered = 0
+        self.withheld = 0
+        self.found: set[str] = set()
+        self.changed: set[str] = set()
+        self.rechecked: set[str] = set()
+        self.in_doubt: set[str] = set()
+        """Posts that one of their URLs no longer shows; their other URLs will tell."""
+
+    def record(self, reading: Reading) -> None:
+        visit = reading.visit
+        self.answered += visit.error is None
+        is_redirect = visit.final_url != visit.url
+        if visit.page or not is_redirect:
+            entry = self._begin(visit.final_url, keeps_problems=not (visit.page or visit.error))
+            if visit.error:
+                self._record_error(reading, entry)
+            elif visit.page:
+                self._record_page(reading, entry)
+            elif entry.post:
+                self.found.add(entry.post)
+        if is_redirect:
+            self._record_redirect(visit.url, visit.final_url)
+
+    def drop_url(self, url: str, is_last: bool = False) -> None:
+        """Take a URL from its post. With `is_last`, no other one shows the post either."""
+        old, self._entries[url].post = self._entries[url].post, None
+        assert old
+        if is_last:
+            self._writer.remove(old)
+        elif (version := self._writer.known.get(old)) and (new := self._merger.drop_url(old, url)):
+            for other in (version.url, *version.aliases):
+                if (entry := self._entries.get(other or "")) and entry.post == old:
+                    entry.post = new
+
+    def _begin(self, url: str, keeps_problems: bool = False) -> Entry:
+        entry = self._entries[url]
+        entry.is_due = entry.is_in_full_walk = entry.is_gone = False
+        entry.problems = entry.problems if keeps_problems else []
+        self.done.add(url)
+        self.rechecked.update(filter(None, [entry.post]))
+        return entry
+
+    def _record_error(self, reading: Reading, entry: Entry) -> None:
+        url, error = reading.visit.url, reading.visit.error
+        entry.is_gone = isinstance(error, GoneError)
+        if entry.is_gone and entry.post:
+            entry.is_due = True  # until its post is removed, or it returns
+            self.in_doubt.add(entry.post)
+        elif isinstance(error, OutageError):
+            entry.is_due, entry.problems = True, [f"{url}: {error}"]
+        else:
+            self._miss(entry, f"{url}: {error}")
+            entry.leads_on &= entry.is_due or not entry.is_gone
+            if url in self._start_urls:
+                entry.problems = entry.problems or [f"{url}: {error}"]
+
+    def _record_page(self, reading: Reading, entry: Entry) -> None:
+        visit, gallery = reading.visit, reading.gallery
+        if entry.post and not reading.post:
+            shown = f'"{reading.stand_in}"' if reading.stand_in else "no post"
+            self._miss(entry, f"{visit.final_url}: it shows {shown} now")
+            return
+        entry.own_links = reading.own_links
+        entry.leads_on = reading.post is None or reading.own_links >= HUB_LINKS
+        entry.misses = 0
+        entry.validator = visit.validator if reading.stand_in is None else {}
+        if gallery:
+            entry.problems, entry.image_validators = gallery.failures, gallery.validators
+            entry.is_due = gallery.is_worth_retrying
+            entry.validator = {} if gallery.failures else entry.validator
+        post = reading.post and self._forgotten.censor(reading.post)
+        if post and gallery:
+            stored = self._merger.as_stored(post)
+            if self._writer.is_news(stored):
+                self.changed.add(stored.id)
+            if entry.post and entry.post != stored.id:
+                self.in_doubt.add(entry.post)
+            self._merger.add(post, gallery.data)
+            entry.post, entry.fingerprint = stored.id, stored.fingerprint
+            self.found.add(stored.id)
+        elif reading.post:
+            entry.problems, entry.image_validators = [], {}
+            self.withheld += 1
+
+    def _record_redirect(self, url: str, target_url: str) -> None:
+        entry, target = self._begin(url), self._entries.get(target_url, Entry())
+        entry.validator = {}
+        old, new = (self._writer.stored(item.post or "") for item in (entry, target))
+        if old and new and (new.title, new.published) == (old.title, old.published):
+            self.rechecked.discard(old.id)
+            if url_id(url) != url_id(target_url):
+                self.drop_url(url)  # the post has moved
+            entry.post = None
+        elif old or not new:
+            self._miss(entry, f"{url}: it redirects to another page now")
+
+    def _miss(self, entry: Entry, problem: str) -> None:
+        """The next few crawls ask again, and after that the rotation does."""
+        entry.misses += 1
+        entry.is_due, entry.validator = entry.misses <= RETRIES, {}
+        entry.problems = [f"{problem}; {KEPT}"] if entry.post else []

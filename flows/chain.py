@@ -1,0 +1,91 @@
+"""Run steps as Prefect tasks, and keep the tally and the time of each."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+from prefect import task
+from prefect.artifacts import create_markdown_artifact
+from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import State
+
+from corpus import progress
+from corpus.errors import DamagedError, InputError
+from corpus.settings import Settings
+from corpus.takedowns import read_marks
+from corpus.units import Tally
+from flows import steps
+from flows.outcome import Outcome, SourcesFailedError, StepOutcome
+from flows.report import run_report
+from flows.serving import as_served_run
+from flows.setup import Setup
+
+
+class Chain:
+    def __init__(self, run: steps.Run, is_scheduled: bool) -> None:
+        self.run = run
+        self.steps: dict[str, StepOutcome] = {}
+        self._retries = run.settings.schedule.retries if is_scheduled else 0
+
+    def step(self, name: str, work: Callable[..., Tally], **options: object) -> None:
+        @task(
+            name=name,
+            cache_policy=NO_CACHE,
+            persist_result=False,
+            retries=self._retries,
+            retry_delay_seconds=self.run.settings.schedule.retry_delay,
+            retry_condition_fn=_may_pass,
+        )
+        def attempt() -> Tally:
+            return work(self.run, **options)
+
+        start = time.monotonic()
+        tally, before = attempt(), self.steps.get(name, StepOutcome(seconds=0))
+        seconds = round(before.seconds + time.monotonic() - start, 2)
+        self.steps[name] = StepOutcome(**dict(tally + before), seconds=seconds)
+
+    def upkeep(self) -> None:
+        if self.run.needs_repair:
+            self.step("repair", steps.repair)
+        if self.run.needs_erasing:
+            self.step("erase", steps.erase)
+
+    @property
+    def outcome(self) -> Outcome:
+        return Outcome(steps=self.steps, sources=self.run.sources, batches=self.run.batches)
+
+
+@contextmanager
+def chain(setup: Setup, settings: Settings, create: bool = False) -> Iterator[Chain]:
+    """Holds the workspace. At the end it reports, and raises if a source has failed."""
+    wait = settings.schedule.wait if setup.is_scheduled else 0
+    with (
+        as_served_run() if setup.is_scheduled else nullcontext(),
+        steps.started(setup.workspace, settings, create, wait) as run,
+    ):
+        this = Chain(run, setup.is_scheduled)
+        try:
+            this.upkeep()
+            marks = read_marks(run.writer.workspace)
+            for source in settings.sources if create else ():
+                if marks.names_source(source.name):
+                    progress.note(f"source {source.name} was forgotten, and is left out")
+            yield this
+            this.upkeep()  # for a takedown that was ordered meanwhile
+        except Exception as error:
+            _report(this, error)
+            raise
+        _report(this, None)
+    if this.outcome.failed:
+        raise SourcesFailedError(this.outcome)
+
+
+def _report(this: Chain, error: Exception | None) -> None:
+    markdown = run_report(this.outcome, this.run.writer, error)
+    create_markdown_artifact(markdown, key="tuwen-run-report", description="Run report")
+
+
+def _may_pass(_task: Any, _run: Any, state: State[Any]) -> bool:
+    """Wrong input stays wrong, and damage waits for the next run's repair."""
+    return not isinstance(state.data, InputError | DamagedError)

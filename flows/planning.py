@@ -1,0 +1,232 @@
+"""`--dry-run`: which units each step would make, and why. This changes nothing."""
+
+import math
+from contextlib import nullcontext
+
+from corpus import batches as limits
+from corpus.batches import BatchWriter, Pack, current_versions
+from corpus.cache import OCR, Cache
+from corpus.errors import InputError
+from corpus.posts import current_rows
+from corpus.records import Document
+from corpus.rewriting import batches_to_compact
+from corpus.selection import Selection
+from corpus.settings import Settings
+from corpus.snapshots import Snapshot
+from corpus.takedowns import pending_takedowns
+from corpus.workspace import Workspace
+from flows.steps import allowed_sources, current_recipe, model_to_backfill
+from modeling.retraining import Size, corpus_size, reasons_to_train
+from modeling.weights import find_backbone
+from pipelines.importing.step import Import
+from retrieval.step import base_for, lay_out, wanted_contents
+
+NEW_MODEL = "a new model, if the gate accepts it"
+
+
+class Work(Document):
+    unit: str
+    why: str
+
+
+class StepPlan(Document):
+    made: int
+    reused: int
+    units: list[Work]
+    notes: list[str]
+
+
+class Planner:
+    """Each step's method also moves `snapshot` on to what that step would publish."""
+
+    def __init__(self, workspace: Workspace, snapshot: Snapshot, settings: Settings) -> None:
+        self.workspace = workspace
+        self.snapshot = snapshot
+        self.settings = settings
+        self.steps: dict[str, StepPlan] = {}
+        self._imported = Size(0, 0)
+        self._new_batches = self._small_batches = 0
+        self._unnamed_shards: list[str] = []
+        """Why each is made. They are named by batches that do not exist yet."""
+        self._batches_with_shards = [name for name in snapshot.batches if name in snapshot.prepared]
+        self._is_split = False
+        self._trains = False
+
+    def upkeep(self) -> bool:
+        """Whether the later steps can be told."""
+        if damaged := self.workspace.noted_damage():
+            work = [Work(unit=unit, why="it is damaged") for unit in damaged]
+            self._plan("repair", work, notes=["the rest can be told only after the repair"])
+        if pending := pending_takedowns(self.workspace, self.snapshot):
+            self._plan("erase", [], notes=[f"{len(pending)} takedown(s) are carried out first"])
+        return not damaged
+
+    def crawl(self, full: bool = False) -> None:
+        from crawler.preview import describe_crawl
+
+        known = current_versions(self.workspace.batches, self.snapshot.batches)
+        notes = [
+            describe_crawl(self.workspace, source, self.settings.crawl, known, full)
+            for source in allowed_sources(self.workspace, self.settings)
+            if source.urls
+        ]
+        notes.append("what it finds is not counted below")
+        self._plan("crawl", [], len(self.snapshot.batches), notes)
+
+    def import_(self) -> None:
+        known = current_versions(self.workspace.batches, self.snapshot.batches)
+        idle = BatchWriter(self.workspace.batches, known, lambda _: None)
+        work, notes = [], []
+        for source in allowed_sources(self.workspace, self.settings):
+            try:
+                news = Import(self.workspace, source, idle).news() if source.path else ()
+                pairs = [post.pairs for post in news]
+            except (InputError, OSError) as error:
+                notes.append(f"{source.name} would fail: {error}")
+                continue
+            why = f"{source.name} has {len(pairs)} new or edited post(s)"
+            work += [Work(unit="batches/new", why=why)] * math.ceil(len(pairs) / limits.MAX_POSTS)
+            self._small_batches += 0 < len(pairs) % limits.MAX_POSTS < limits.MAX_POSTS / 2
+            self._imported = Size(
+                self._imported.posts + len(pairs), self._imported.pairs + sum(pairs)
+            )
+        self._new_batches = len(work)
+        self._plan("import", work, len(self.snapshot.batches), notes)
+
+    def prepare(self, selection: Selection | None = None) -> None:
+        units, before = self.workspace.batches, self.snapshot
+        recipe = current_recipe(self.settings)
+        wanted, merged = list(before.batches), []
+        if selection:
+            whole, mixed = selection.choose(units, wanted, before.prepared)
+            wanted = [name for name in wanted if name in before.prepared or name in whole]
+            self._unnamed_shards = [f"the period takes part of batch {name}" for name in mixed]
+            self._is_split = bool(mixed)
+        elif merged := batches_to_compact(units, wanted, coming=self._small_batches):
+            why = f"{len(merged) + self._small_batches} small batches are compacted"
+            full = self._new_batches - self._small_batches
+            self._unnamed_shards = [why] + ["its batch is new"] * full
+        else:
+            self._unnamed_shards = ["its batch is new"] * self._new_batches
+        changes = " and ".join(recipe.changes_since(before.recipe)) if before.recipe else ""
+        committed = self.workspace.shards.committed()
+        kept = [name for name in wanted if name not in merged]
+        missing = [name for name in kept if recipe.shard_of(name) not in committed]
+        work = [
+            Work(
+                unit=f"shards/{recipe.shard_of(name)}",
+                why=f"batch {name} is new"
+                if name not in before.prepared
+                else changes or "it is missing",
+            )
+            for name in missing
+        ]
+        notes = []
+        if recipe.ocr:
+            images = {key for name in (*missing, *merged) for key in Pack(units[name]).places}
+            cached = Cache(self.workspace.store, OCR, recipe.ocr).locate(images)
+            notes = [f"OCR reads {len(images) - len(cached)} of their stored images"] * bool(images)
+        self._plan("prepare", work + self._unnamed("shards"), len(kept) - len(missing), notes)
+        self._batches_with_shards = wanted
+        self.snapshot = before.model_copy(update={"prepared": tuple(kept), "recipe": recipe})
+
+    def train(self, only_if_due: bool = False) -> None:
+        if (recipe := self.snapshot.recipe) is None:
+            raise InputError("there are no shards to train on; run `tuwen prepare` first")
+        stored = corpus_size(self.workspace.batches, self._batches_with_shards)
+        size = Size(stored.posts + self._imported.posts, stored.pairs + self._imported.pairs)
+        reasons = reasons_to_train(self.workspace, self.snapshot, self.settings, recipe, size)
+        if not (reasons or only_if_due) and not self._is_model_made():
+            reasons = ["the posts have changed since the last training"]
+        self._trains = bool(reasons)
+        work = [Work(unit="models/new", why=" and ".join(reasons))] if reasons else []
+        self._plan("train", work, reused=int(not reasons and bool(self.snapshot.trained)))
+
+    def embed(self, model: str | None = None) -> None:
+        if self._trains:
+            count = len(self.snapshot.shards) + len(self._unnamed_shards)
+            self._plan("embed", [Work(unit="vectors/new", why=NEW_MODEL)] * count)
+            return
+        wanted = self.snapshot.vectors(model or self.snapshot.model_to_index())
+        committed = self.workspace.vectors.committed()
+        work = [
+            Work(unit=f"vectors/{name}", why=f"shard {shard} has none under this model")
+            for shard, name in wanted.items()
+            if name not in committed
+        ]
+        self._plan("embed", work + self._unnamed("vectors"), len(wanted) - len(work))
+
+    def index(self, model: str | None = None) -> None:
+        if self._trains:
+            self._plan(
+                "index", [Work(unit=f"{k}/new", why=NEW_MODEL) for k in ("segments", "indexes")]
+            )
+            return
+        wanted = wanted_contents(self.snapshot, model or self.snapshot.model_to_index())
+        base = base_for(self.workspace, self.snapshot, wanted)
+        if base and base.made_of == wanted.made_of and not self._unnamed_shards:
+            self._plan("index", [], reused=1)
+            return
+        rows = current_rows(self.workspace.batches, self._batches_with_shards, "stamp", "pairs")
+        layout = lay_out(self.workspace, wanted, base, rows)
+        cause = "are not in the index" if base else "have new vectors"
+        cause += f", or are in {layout.merged} small or outdated segments" * bool(layout.merged)
+        work = [
+            Work(unit=f"segments/{name}", why=f"{sum(map(len, run.values()))} post(s) {cause}")
+            for name, run in layout.new.items()
+            if name not in self.workspace.segments
+        ]
+        if not work and (self._imported.posts or self._is_split):
+            work = [Work(unit="segments/new", why="there are new posts")]
+        work.append(Work(unit="indexes/new", why="its posts or its model have changed"))
+        self._plan("index", work, len(layout.kept))
+
+    def _is_model_made(self) -> bool:
+        from modeling.pairs import Splits
+        from modeling.step import model_name
+
+        splits = Splits(self.workspace, self.snapshot.shards)
+        backbone = find_backbone(self.settings.backbone)
+        return (
+            model_name(self.snapshot, backbone, self.settings.train, splits)
+            in self.workspace.models
+        )
+
+    def _unnamed(self, kind: str) -> list[Work]:
+        return [Work(unit=f"{kind}/new", why=why) for why in self._unnamed_shards]
+
+    def _plan(
+        self, step: str, work: list[Work], reused: int = 0, notes: list[str] | None = None
+    ) -> None:
+        self.steps[step] = StepPlan(made=len(work), reused=reused, units=work, notes=notes or [])
+
+
+def plan(
+    flow: str, workspace: Workspace, settings: Settings, full: bool, selection: Selection
+) -> dict[str, StepPlan]:
+    """The steps are those of the flow of that name."""
+    is_new = flow in ("run", "crawl", "import_") and not workspace.store.list()
+    with nullcontext(Snapshot()) if is_new else workspace.reading() as snapshot:
+        this = Planner(workspace, snapshot, settings)
+        if not this.upkeep():
+            return this.steps
+        if flow == "run":
+            if any(source.urls for source in settings.sources):
+                this.crawl(full)
+            if any(source.path for source in settings.sources):
+                this.import_()
+            this.prepare()
+            this.train(only_if_due=True)
+            if snapshot.accepted or this.steps["train"].made:
+                this.embed()
+                this.index()
+        elif flow == "backfill":
+            model = model_to_backfill(snapshot, settings)
+            this.prepare(selection)
+            this.embed(model)
+            this.index(model)
+        elif flow == "crawl":
+            this.crawl(full)
+        else:
+            getattr(this, flow)()
+        return this.steps

@@ -1,0 +1,71 @@
+"""Cut an index down, with no model and no shards: for `forget`, repair and `rollback`."""
+
+from collections.abc import Collection
+
+from corpus.errors import InputError
+from corpus.indexes import Contents, read_contents, read_hidden
+from corpus.marks import Marks
+from corpus.posts import current_rows
+from corpus.snapshots import Live
+from corpus.workspace import Workspace, Writer
+from modeling.model_unit import read_card
+from modeling.weights import backbone_folder
+from retrieval.index import commit_index, segment_name, versions_in
+from retrieval.segment import Listing, Piece, commit_segment
+
+
+def erase_from_index(workspace: Workspace, live: Live, marks: Marks) -> Live:
+    index = workspace.indexes[live.index]
+    contents, before = read_contents(index), read_hidden(index)
+    after: dict[str, set[str]] = {}
+    for name, hidden in before.items():
+        unit = workspace.segments[name]
+        pairs = Listing(unit).censored_posts(marks)
+        if all(post == allowed for post, allowed in pairs):
+            after[name] = hidden
+        elif kept := {ok.stamp: ok for post, ok in pairs if ok and post.stamp not in hidden}:
+            erased = segment_name(contents.model, contents.recipe, kept)
+            commit_segment(workspace.segments, erased, [Piece.of_segment(unit, [*kept.values()])])
+            after[erased] = set()
+    return live if after == before else _commit_cut(workspace, contents, after)
+
+
+def without_damage(workspace: Workspace, live: Live, damaged: Collection[str]) -> Live:
+    """What is left stays searchable until `index` has filled the gaps."""
+    if f"indexes/{live.index}" in damaged:
+        nothing = Contents(model=live.model, recipe="", made_of=None, segments=(), has_gaps=True)
+        return commit_index(workspace, nothing, {})
+    index = workspace.indexes[live.index]
+    hidden = read_hidden(index)
+    sound = {name: stamps for name, stamps in hidden.items() if f"segments/{name}" not in damaged}
+    if sound == hidden:
+        return live
+    return _commit_cut(workspace, read_contents(index).model_copy(update={"has_gaps": True}), sound)
+
+
+def roll_back(writer: Writer) -> Live:
+    """Switch to the previous model and its index, without the posts that were removed since."""
+    workspace, snapshot = writer.workspace, writer.snapshot
+    if not (snapshot.live and (target := snapshot.rollback)):
+        raise InputError(
+            "there is no earlier model to go back to; to undo a rollback, run "
+            "`tuwen train --promote` and then `tuwen run`"
+        )
+    backbone_folder(read_card(workspace.models[target.model]).backbone)  # or no query would work
+    index = workspace.indexes[target.index]
+    current = {row["id"] for row in current_rows(workspace.batches, snapshot.batches)}
+    before = read_hidden(index)
+    after = {
+        name: hidden | {stamp for stamp, key in versions.items() if key not in current}
+        for name, hidden in before.items()
+        for versions in [versions_in(workspace.segments[name])]
+    }
+    live = target if after == before else _commit_cut(workspace, read_contents(index), after)
+    withdrawn = {snapshot.live.model, snapshot.accepted or snapshot.live.model} - {target.model}
+    barred = tuple(sorted({*snapshot.barred, *withdrawn}))
+    writer.publish(live=live, accepted=target.model, rollback=None, barred=barred)
+    return live
+
+
+def _commit_cut(workspace: Workspace, contents: Contents, hidden: dict[str, set[str]]) -> Live:
+    return commit_index(workspace, contents.model_copy(update={"made_of": None}), hidden)

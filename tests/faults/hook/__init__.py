@@ -1,0 +1,1 @@
+"""On PYTHONPATH, this folder puts the hook into every process that a command starts."""

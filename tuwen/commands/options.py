@@ -1,0 +1,30 @@
+"""Options that several commands take."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from datetime import date
+
+Encoding = Annotated[
+    str | None, typer.Option(help="Of imported tables, such as gb18030.", show_default="utf-8")
+]
+Since = Annotated[str | None, typer.Option(metavar="DATE", help="Published on or after.")]
+Until = Annotated[str | None, typer.Option(metavar="DATE", help="Published on or before.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and do nothing.")]
+Wait = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="Queue this long behind another writer, such as 2h."),
+]
+
+
+def read_period(since: str | None, until: str | None) -> tuple[date | None, date | None]:
+    from corpus.dates import read_date
+
+    return (
+        None if since is None else read_date("--since", since),
+        None if until is None else read_date("--until", until),
+    )

@@ -1,0 +1,77 @@
+"""The commands that ask the live model."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from tuwen.commands.options import Encoding, Since, Until, read_period
+from tuwen.invocation import Invocation, with_invocation
+
+app = typer.Typer()
+
+
+@app.command()
+@with_invocation
+def search(
+    invocation: Invocation,
+    text: Annotated[list[str] | None, typer.Argument(help="What to look for.")] = None,
+    image: Annotated[Path | None, typer.Option(help="Search by this picture.")] = None,
+    queries: Annotated[Path | None, typer.Option(help="A file with a query on each line.")] = None,
+    find: Annotated[
+        Literal["images", "posts"] | None,
+        typer.Option(help="What a hit is.", show_default="images for a text, posts for an image"),
+    ] = None,
+    k: Annotated[int, typer.Option("-k", min=1, help="Hits for each query.")] = 10,
+    min_score: Annotated[float | None, typer.Option(help="Leave out weaker hits.")] = None,
+    site: Annotated[str | None, typer.Option(help="Only this source's or host's posts.")] = None,
+    since: Since = None,
+    until: Until = None,
+) -> None:
+    """Find images or posts, by text or by image."""
+    from corpus.errors import InputError
+    from retrieval.request import Request
+    from retrieval.search import Searcher
+    from tuwen.display import show_results
+    from tuwen.searches import read_queries, search_image, search_texts
+
+    if [bool(text), bool(image), bool(queries)].count(True) != 1:
+        raise InputError("give exactly one of TEXT, --image FILE and --queries FILE")
+    first, last = read_period(since, until)
+    request = Request(
+        find=find or ("posts" if image else "images"),
+        k=k,
+        min_score=min_score,
+        site=site,
+        since=first,
+        until=last,
+    )
+    texts = read_queries(queries) if queries else [" ".join(text or ())]
+    searcher = Searcher(invocation.workspace, invocation.settings)
+    results = (
+        [search_image(searcher, image, request)]
+        if image
+        else search_texts(searcher, texts, request)
+    )
+    invocation.answer({"results": results}, lambda: show_results(results))
+
+
+@app.command()
+@with_invocation
+def evaluate(
+    invocation: Invocation,
+    pairs: Annotated[
+        Path | None, typer.Option(help="A table to measure on, in place of the test split.")
+    ] = None,
+    encoding: Encoding = None,
+) -> None:
+    """Measure the live model's recall, beside the untrained baseline."""
+    from tuwen.display import show_evaluation
+    from tuwen.evaluate import evaluate, evaluate_table
+
+    if pairs:
+        settings = invocation.settings.with_targets([str(pairs.absolute())], encoding)
+        evaluation = evaluate_table(invocation.workspace, settings)
+    else:
+        evaluation = evaluate(invocation.workspace, invocation.settings)
+    invocation.answer(dict(evaluation), lambda: show_evaluation(evaluation))

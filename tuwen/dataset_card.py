@@ -1,0 +1,52 @@
+"""The card that goes with an exported WebDataset."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from corpus import markdown
+from corpus.selection import Period
+from corpus.snapshots import Recipe
+
+TEMPLATE = Path(__file__).with_suffix(".md")
+
+
+@dataclass
+class Contents:
+    samples: Counter[str] = field(default_factory=Counter)
+    """By split."""
+    sources: Counter[str] = field(default_factory=Counter)
+    posts: set[str] = field(default_factory=set)
+    dates: set[str] = field(default_factory=set)
+
+    def add(self, fields: dict[str, Any]) -> None:
+        self.samples[fields["split"]] += 1
+        self.sources[fields["source"]] += 1
+        self.posts.add(fields["id"])
+        self.dates.update(filter(None, [fields["published"]]))
+
+
+def dataset_card(contents: Contents, period: Period, recipe: Recipe) -> str:
+    dates = "No post is dated."
+    if contents.dates:
+        dates = f"The dated posts are from {min(contents.dates)} to {max(contents.dates)}."
+    if period.since or period.until:
+        dates += (
+            f" They were chosen from {period.since or 'the first'} to {period.until or 'the last'}."
+        )
+    return TEMPLATE.read_text("utf-8").format(
+        samples=contents.samples.total(),
+        posts=len(contents.posts),
+        version=version("tuwen"),
+        dates=dates,
+        splits=markdown.table(("split", "samples"), sorted(contents.samples.items())),
+        sources=markdown.table(("source", "samples"), sorted(contents.sources.items())),
+        split=contents.samples.most_common(1)[0][0],
+        size=recipe.shards.image_size,
+        quality=recipe.shards.quality,
+        ocr="`ocr` is the writing that PaddleOCR read in the original image, unchecked."
+        if recipe.ocr
+        else "OCR was not run, so `ocr` is null.",
+    )

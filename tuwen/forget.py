@@ -1,0 +1,124 @@
+"""`forget`: hide at once, and then erase."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from corpus import media, progress
+from corpus.digests import sha256
+from corpus.errors import BusyError, InputError, UnreadableError
+from corpus.marks import Marks, fold
+from corpus.records import Document
+from corpus.settings import Settings
+from corpus.snapshots import Snapshot
+from corpus.takedowns import Matches, find_matches, order_takedown, pending_takedowns, pin_matches
+from corpus.workspace import Workspace
+from flows import steps
+from modeling.model_unit import was_fitted_on
+
+MIN_PHRASE = 2
+
+
+class ForgottenPost(Document):
+    id: str
+    source: str
+    url: str | None
+    title: str
+
+
+class ForgottenImage(Document):
+    sha256: str
+    url: str
+
+
+class Forgetting(Document):
+    takedown: str | None
+    """None in a dry run."""
+    is_erased: bool
+    posts: list[ForgottenPost]
+    images: list[ForgottenImage]
+    """Those that go from every post; the others go with the last post that shows them."""
+    flagged_models: list[str]
+
+
+def marks_for(
+    settings: Settings,
+    urls: Sequence[str],
+    images: Sequence[str],
+    authors: Sequence[str],
+    sources: Sequence[str],
+    phrases: Sequence[str],
+) -> Marks:
+    given = [*urls, *images, *authors, *sources, *phrases]
+    if not given or not all(value.strip() for value in given):
+        raise InputError("say what to forget: --url, --author, --source, --image or --phrase")
+    if short := next((phrase for phrase in phrases if len(fold(phrase)) < MIN_PHRASE), None):
+        raise InputError(f'--phrase "{short}" would match nearly everything')
+    return Marks.naming(
+        urls=(spelling for url in urls for spelling in _spellings(url.strip())),
+        images=map(_checksum, images),
+        authors=authors,
+        sources=(name for given in sources for name in (given, settings.source_for(given).name)),
+        phrases=phrases,
+    )
+
+
+def preview(workspace: Workspace, marks: Marks) -> Forgetting:
+    with workspace.reading() as snapshot:
+        matches = find_matches(workspace, snapshot, marks)
+        return _describe(workspace, snapshot, matches, None)
+
+
+def forget(workspace: Workspace, settings: Settings, marks: Marks, note: str | None) -> Forgetting:
+    with workspace.reading() as snapshot:
+        takedown = order_takedown(workspace, marks, note)
+        found = _describe(workspace, snapshot, pin_matches(workspace, snapshot, takedown), takedown)
+    try:
+        with steps.started(workspace.location, settings) as run:
+            steps.upkeep(run)
+    except BusyError:
+        progress.note("another writer is at work; a run erases this before it ends")
+    is_erased = not pending_takedowns(workspace, workspace.snapshot())
+    return found.model_copy(update={"is_erased": is_erased})
+
+
+def _describe(
+    workspace: Workspace, snapshot: Snapshot, matches: Matches, takedown: str | None
+) -> Forgetting:
+    keys = {*(post.id for post in matches.posts), *matches.images}
+    return Forgetting(
+        takedown=takedown,
+        is_erased=False,
+        posts=[
+            ForgottenPost(id=post.id, source=post.source, url=post.url, title=post.title)
+            for post in matches.posts
+        ],
+        images=[ForgottenImage(sha256=key, url=url) for key, url in matches.images.items()],
+        flagged_models=sorted(
+            name for name in snapshot.models if was_fitted_on(workspace.models[name], keys)
+        ),
+    )
+
+
+def _spellings(url: str) -> Iterator[str]:
+    """As it was typed, as a crawl would have stored it, and as an imported file's path."""
+    from crawler.urls import resolve
+
+    yield url
+    if "://" not in url:
+        yield str(Path(url).expanduser().absolute())
+    if canonical := resolve(url if "://" in url else f"http://{url}"):
+        bare = canonical.partition("://")[2].removeprefix("www.")
+        for address in (bare, bare.rstrip("/"), bare.rstrip("/") + "/"):
+            yield from (address, f"www.{address}")
+
+
+def _checksum(image: str) -> str:
+    if re.fullmatch(r"[0-9a-fA-F]{64}", image):
+        return image.lower()
+    try:
+        return sha256(media.read_file(Path(image).expanduser()))
+    except UnreadableError as error:
+        raise InputError(
+            f"--image {image}: {error}; give a file or a SHA-256, or its address with --url"
+        ) from None
