@@ -1,11 +1,25 @@
 """Call tuwen as its users do."""
 
 import json
+import statistics
 import subprocess
 import sys
+import time
 from typing import Any
+
+ROUNDS = 5
 
 
 def tuwen(*arguments: object) -> Any:
     command = [sys.executable, "-m", "tuwen", *map(str, arguments), "--json"]
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def timed(*arguments: object) -> tuple[float, Any]:
+    start = time.perf_counter()
+    document = tuwen(*arguments)
+    return time.perf_counter() - start, document
+
+
+def median_seconds(*arguments: object) -> float:
+    return statistics.median(timed(*arguments)[0] for _ in range(ROUNDS))

@@ -29,7 +29,7 @@ def main() -> None:
         before = checksums(workspace)
         second = timed("the same run again", "run", *urls.values(), "-w", workspace)
         made = sum(step["made"] for step in second["steps"].values())
-        print(f"  made {made} units; changed {len(before ^ checksums(workspace))} files")
+        print(f"  made {made} units; changed {len(before - checksums(workspace))} files")
         status = timed("status", "status", "-w", workspace)
         print(
             f"  {status['indexed_posts']} posts and {status['indexed_images']} images are indexed"

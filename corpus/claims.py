@@ -103,5 +103,6 @@ def living_claims(store: Store, folder: str) -> list[Claim]:
         if claim and claim.is_alive:
             living.append(claim)
         else:
-            store.delete(path)
+            with suppress(WorkspaceError):  # a workspace may be mounted read-only
+                store.delete(path)
     return living

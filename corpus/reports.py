@@ -43,7 +43,7 @@ class SourceReport(Document):
 
     @property
     def remarks(self) -> list[str]:
-        left = f"crawl.budget or crawl.max_pages left {self.pages_left} page(s) for the next crawl"
+        left = f"the budget or crawl.max_pages left {self.pages_left} page(s) for the next crawl"
         return self.problems + [left] * bool(self.pages_left)
 
 

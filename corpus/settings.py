@@ -182,11 +182,17 @@ class Settings(Section):
             raise ValueError(f'two sources are named "{twice}"')
         return sources
 
-    def with_targets(self, targets: Sequence[str | Source], encoding: str | None = None) -> Self:
+    def with_targets(
+        self,
+        targets: Sequence[str | Source],
+        encoding: str | None = None,
+        budget: str | None = None,
+    ) -> Self:
         """These settings for the given source names, URLs and paths; none means every source."""
         chosen = [self.source_for(item) if isinstance(item, str) else item for item in targets]
         sources = {source.name: dict(source) for source in chosen or self.sources}.values()
-        override = {"encoding": encoding} if encoding else {}
+        given = {"encoding": encoding, "budget": budget}
+        override = {key: value for key, value in given.items() if value}
         return _validated(type(self), dict(self, sources=[item | override for item in sources]))
 
     def source_for(self, target: str) -> Source:

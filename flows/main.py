@@ -23,6 +23,7 @@ def run(
     setup: Setup,
     targets: list[str | Source] | None = None,
     full: bool = False,
+    budget: str | None = None,
     confirm_removals: bool = False,
     encoding: str | None = None,
 ) -> Outcome:
@@ -31,10 +32,11 @@ def run(
     Args:
         targets: URLs, paths or names of sources; by default the sources in the settings.
         full: Walk every page of each site, going on from where the last such walk stopped.
+        budget: Stop crawling after this long, such as 90m.
         confirm_removals: Remove vanished posts even if they are over a tenth of their source.
         encoding: Of imported tables.
     """
-    settings = setup.settings().with_targets(targets or (), encoding)
+    settings = setup.settings().with_targets(targets or (), encoding, budget)
     steps.check_models(settings)
     with chain(setup, settings, create=bool(settings.sources)) as this:
         writer = this.run.writer
@@ -82,10 +84,11 @@ def crawl(
     setup: Setup,
     targets: list[str] | None = None,
     full: bool = False,
+    budget: str | None = None,
     confirm_removals: bool = False,
 ) -> Outcome:
     """Get new, edited and removed posts from sites."""
-    settings = setup.settings().with_targets(targets or ())
+    settings = setup.settings().with_targets(targets or (), budget=budget)
     if not any(source.urls for source in settings.sources):
         raise InputError("give an http(s) URL to crawl, or a source with `urls` in the settings")
     with chain(setup, settings, create=True) as this:

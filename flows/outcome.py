@@ -32,5 +32,8 @@ class SourcesFailedError(TuwenError):
         elif all(source.is_input_error for source in outcome.failed):
             self.exit_code = 2
 
+    def __repr__(self) -> str:
+        return f"SourcesFailedError({len(self.outcome.failed)} of {len(self.outcome.sources)})"
+
     def __str__(self) -> str:
         return "\n".join(f"source {item.name} failed: {item.error}" for item in self.outcome.failed)

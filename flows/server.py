@@ -79,6 +79,7 @@ def _private_server() -> Iterator[None]:
             "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": is_new,
             "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": False,
             "PREFECT_SERVER_UI_ENABLED": False,
+            "PREFECT_LOCAL_STORAGE_PATH": folder,  # Prefect writes a failed run's error there
             "PREFECT_LOGGING_TO_API_ENABLED": False,
         }
         with (

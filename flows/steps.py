@@ -127,7 +127,7 @@ def embed(run: Run, model: str | None = None) -> Tally:
     from pipelines.embed import embed
 
     chosen = model or run.writer.snapshot.model_to_index()
-    return embed(run.writer, run.runner, run.settings.backbone.engine, chosen)
+    return embed(run.writer, run.runner, run.settings.backbone, chosen)
 
 
 def index(run: Run, model: str | None = None) -> Tally:

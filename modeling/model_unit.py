@@ -9,7 +9,7 @@ import safetensors.numpy
 
 from corpus.parquet import read_parquet, to_parquet
 from corpus.records import Document
-from corpus.settings import TrainSettings
+from corpus.settings import BackboneSettings, TrainSettings
 from corpus.snapshots import Recipe
 from corpus.units import Unit, Units
 from modeling.items import Items
@@ -17,7 +17,7 @@ from modeling.metrics import Metrics
 from modeling.model import Averages, Centres, Model, Transfer
 from modeling.scoring import Fusion
 from modeling.terms import Idf
-from modeling.weights import Backbone
+from modeling.weights import Backbone, find_again
 
 WEIGHTS = "weights.safetensors"
 UNTRAINED = "untrained.safetensors"
@@ -60,6 +60,10 @@ def commit_model(
 
 def read_card(unit: Unit) -> Card:
     return Card.model_validate(unit.manifest.details)
+
+
+def backbone_of(unit: Unit, settings: BackboneSettings) -> Backbone:
+    return find_again(read_card(unit).backbone, settings)
 
 
 def was_fitted_on(unit: Unit, keys: set[str]) -> bool:

@@ -39,7 +39,7 @@ def reasons_to_train(
     backbone, settings = find_backbone(wanted.backbone), wanted.train
     reasons = describe_changes("train", last.settings.shaping, settings.shaping)
     reasons += recipe.changes_since(last.recipe)
-    reasons += ["the backbone changed"] * (backbone != last.backbone)
+    reasons += ["the backbone changed"] * (backbone.identity != last.backbone.identity)
     reasons += ["tuwen's training changed"] * (last.version != VERSION)
     what, now, then = (
         ("pairs", size.pairs, last.pairs) if size.pairs else ("posts", size.posts, last.posts)

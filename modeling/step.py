@@ -29,7 +29,7 @@ def model_name(
     """By the posts and not the shards, so that compaction makes no new model."""
     assert snapshot.recipe
     name = digest(
-        backbone.model_dump(), settings.shaping, snapshot.recipe.name, VERSION, splits.entries
+        backbone.identity, settings.shaping, snapshot.recipe.name, VERSION, splits.entries
     )
     while name in snapshot.lost:
         name = digest(name)
@@ -135,6 +135,7 @@ class Training:
         if card.validation is None:
             return True
         backbone = read_card(self._models[in_use]).backbone
+        backbone = self._backbone if backbone.identity == self._backbone.identity else backbone
         try:
             backbone_folder(backbone)
         except ModelUnavailableError:

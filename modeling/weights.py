@@ -48,6 +48,13 @@ def find_backbone(settings: BackboneSettings) -> Backbone:
     return Backbone(name=settings.name, revision=commit, identity=digest(settings.name, commit))
 
 
+def find_again(recorded: Backbone, settings: BackboneSettings) -> Backbone:
+    """A model's backbone, in the configured folder if it has moved there."""
+    is_folder = Path(settings.name).expanduser().joinpath("config.json").is_file()
+    configured = find_backbone(settings) if is_folder and not recorded.revision else recorded
+    return configured if configured.identity == recorded.identity else recorded
+
+
 def backbone_folder(backbone: Backbone) -> Path:
     if backbone.revision:
         return _backbone_from_hub(backbone.name, backbone.revision)
@@ -55,7 +62,7 @@ def backbone_folder(backbone: Backbone) -> Path:
     if not folder.is_dir() or find_backbone(BackboneSettings(name=backbone.name)) != backbone:
         raise ModelUnavailableError(
             f"the backbone in {folder} is gone or has changed since the model was trained; "
-            "put it back, or set backbone.name and `tuwen run` again"
+            "set backbone.name to where it is now, or to another one and `tuwen run` again"
         )
     return folder
 

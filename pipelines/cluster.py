@@ -35,6 +35,7 @@ DASK_CONFIG = {
 class Cluster:
     def __init__(self, workers: int) -> None:
         self.workers = workers
+        logging.getLogger("distributed").propagate = False  # or Prefect's console shows its chatter
         with ExitStack() as stack, _interrupts_held():
             # A Dask scheduler runs whatever it is sent, and other users share our loopback.
             security = Security.temporary()

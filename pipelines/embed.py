@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
+from corpus.settings import BackboneSettings
 from corpus.shards import Shard
 from corpus.units import Tally, Units
 from corpus.workspace import Workspace, Writer
 from modeling.features import feature_cache, read_features
-from modeling.model_unit import read_card, read_model
+from modeling.model_unit import backbone_of, read_card, read_model
 from modeling.vectors import commit_vectors
 from pipelines.features import encode_shards
 from pipelines.runner import Runner
@@ -34,14 +35,14 @@ class EmbedShard(Task):
         commit_vectors(*self.target, shard, model.embed(texts), model.embed(images))
 
 
-def embed(writer: Writer, runner: Runner, engine: str, model: str) -> Tally:
+def embed(writer: Writer, runner: Runner, settings: BackboneSettings, model: str) -> Tally:
     workspace, wanted = writer.workspace, writer.snapshot.vectors(model)
     committed = workspace.vectors.committed()
     pending = [shard for shard, name in wanted.items() if name not in committed]
     if not pending:
         return Tally(reused=len(wanted))
-    backbone = read_card(workspace.models[model]).backbone
-    encoded = encode_shards(workspace, runner, engine, backbone, pending)
+    backbone = backbone_of(workspace.models[model], settings)
+    encoded = encode_shards(workspace, runner, settings.engine, backbone, pending)
     tasks = [
         EmbedShard(workspace, model, shard, wanted[shard], located)
         for shard, located in encoded.located.items()

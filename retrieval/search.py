@@ -13,7 +13,7 @@ from corpus.shards import join_lines
 from corpus.takedowns import pending_marks
 from corpus.workspace import Workspace
 from modeling.encoder import load_encoder
-from modeling.model_unit import read_card, read_model
+from modeling.model_unit import backbone_of, read_model
 from modeling.ocr import load_reader
 from modeling.queries import image_features, text_features
 from modeling.weights import find_ocr_weights
@@ -43,7 +43,8 @@ class Searcher:
             marks = pending_marks(workspace, snapshot)
         for segment in self._segments if marks else ():
             segment.hide(marks)
-        self._encoder = load_encoder(read_card(model).backbone, settings.backbone.engine, cores())
+        backbone = backbone_of(model, settings.backbone)
+        self._encoder = load_encoder(backbone, settings.backbone.engine, cores())
 
     def by_texts(self, queries: Sequence[str], request: Request) -> Iterator[list[Hit]]:
         if not all(query.strip() for query in queries):

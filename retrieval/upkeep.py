@@ -6,9 +6,10 @@ from corpus.errors import InputError
 from corpus.indexes import Contents, read_contents, read_hidden
 from corpus.marks import Marks
 from corpus.posts import current_rows
+from corpus.settings import BackboneSettings
 from corpus.snapshots import Live
 from corpus.workspace import Workspace, Writer
-from modeling.model_unit import read_card
+from modeling.model_unit import backbone_of
 from modeling.weights import backbone_folder
 from retrieval.index import commit_index, segment_name, versions_in
 from retrieval.segment import Listing, Piece, commit_segment
@@ -43,7 +44,7 @@ def without_damage(workspace: Workspace, live: Live, damaged: Collection[str]) -
     return _commit_cut(workspace, read_contents(index).model_copy(update={"has_gaps": True}), sound)
 
 
-def roll_back(writer: Writer) -> Live:
+def roll_back(writer: Writer, backbone: BackboneSettings) -> Live:
     """Switch to the previous model and its index, without the posts that were removed since."""
     workspace, snapshot = writer.workspace, writer.snapshot
     if not (snapshot.live and (target := snapshot.rollback)):
@@ -51,7 +52,7 @@ def roll_back(writer: Writer) -> Live:
             "there is no earlier model to go back to; to undo a rollback, run "
             "`tuwen train --promote` and then `tuwen run`"
         )
-    backbone_folder(read_card(workspace.models[target.model]).backbone)  # or no query would work
+    backbone_folder(backbone_of(workspace.models[target.model], backbone))  # or no search works
     index = workspace.indexes[target.index]
     current = {row["id"] for row in current_rows(workspace.batches, snapshot.batches)}
     before = read_hidden(index)

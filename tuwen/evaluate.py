@@ -8,7 +8,7 @@ from corpus.settings import Settings
 from corpus.shards import set_aside_in
 from corpus.workspace import Workspace
 from modeling.evaluation import Evaluation, evaluate_given_pairs, evaluate_test_split
-from modeling.model_unit import read_card
+from modeling.model_unit import backbone_of
 from modeling.weights import Backbone, find_ocr_weights
 from pipelines.features import encode_shards
 from pipelines.importing.step import import_sources
@@ -20,7 +20,7 @@ def evaluate(workspace: Workspace, settings: Settings) -> Evaluation:
     """On the posts that are prepared. Any that the live model has not met are encoded first."""
     with workspace.reading() as snapshot, Runner(settings.beam) as runner:
         model = workspace.models[live_of(snapshot).model]
-        backbone = read_card(model).backbone
+        backbone = backbone_of(model, settings.backbone)
         encode_shards(workspace, runner, settings.backbone.engine, backbone, snapshot.shards)
         return evaluate_test_split(model, workspace, snapshot.shards)
 
@@ -30,7 +30,7 @@ def evaluate_table(workspace: Workspace, settings: Settings) -> Evaluation:
     with workspace.reading() as snapshot, scratch_folder() as folder:
         model = workspace.models[live_of(snapshot).model]
         scratch = Workspace(str(folder))
-        shards = encode_in(scratch, settings, read_card(model).backbone)
+        shards = encode_in(scratch, settings, backbone_of(model, settings.backbone))
         return evaluate_given_pairs(model, scratch, shards)
 
 

@@ -31,6 +31,8 @@ def _key(row: Post) -> str:
 
 
 def _merge(rows: list[Post]) -> Post:
+    if len(rows) == 1 and max(len(rows[0].texts), len(rows[0].media)) <= 1:
+        return rows[0]
     first = {
         field: next(
             (value for row in rows if (value := getattr(row, field))), getattr(rows[0], field)

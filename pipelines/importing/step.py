@@ -1,13 +1,12 @@
 """The `import` step."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from corpus import media, progress
-from corpus.batches import BatchWriter, current_versions, version_of
+from corpus.batches import BatchWriter, current_versions
 from corpus.digests import sha256
 from corpus.errors import InputError, UnreadableError
 from corpus.records import Post, SetAside, storable
@@ -43,7 +42,6 @@ class Import:
         self._forgotten = read_marks(workspace)
         self._set_aside: list[SetAside] = []
         self._present: set[str] = set()
-        self._replaced: set[str] = set()
         self._withheld = 0
 
     def run(self) -> SourceReport:
@@ -57,7 +55,7 @@ class Import:
         except (InputError, OSError) as error:
             return SourceReport(name=name, changed=changed, error=str(error), is_input_error=True)
         self._files.save()
-        for post_id in self._replaced - self._present:
+        for post_id in self._replaced():
             self._batches.remove(post_id)
         return SourceReport(
             name=name,
@@ -69,19 +67,11 @@ class Import:
 
     def news(self) -> Iterator[Post]:
         """The posts that are not stored as they now are. This writes nothing."""
-        # A post without a URL is named by its content, so an edited caption makes a new post.
-        # The old one is recognised by its images.
-        earlier: dict[str, set[str]] = defaultdict(set)
-        for post_id, version in self._batches.known.items():
-            if version.source == self._source.name and not version.url:
-                earlier[version.media].add(post_id)
         for whole in merge_rows(self._read_rows()):
             if (post := self._forgotten.censor(whole)) is None:
                 self._withheld += 1
                 continue
             self._present.add(post.id)
-            if post.media:
-                self._replaced |= earlier.get(version_of(post).media, set())
             if self._have_files_moved(post):
                 del self._batches.known[post.id]  # so that it is stored with the new paths
             if self._batches.is_news(post):
@@ -89,6 +79,20 @@ class Import:
         if not (self._present or self._withheld):
             cause = self._set_aside[0].reason if self._set_aside else "no image or text was found"
             raise InputError(f"nothing could be imported: {cause}")
+
+    def _replaced(self) -> list[str]:
+        """A post without a URL is named by its content, so an edited caption makes a new post.
+
+        The old one is recognised by its images.
+        """
+        known = self._batches.known
+        shown = {known[key].media for key in self._present if known[key].media_url}
+        return [
+            key
+            for key, old in known.items()
+            if old.source == self._source.name and not old.url
+            if key not in self._present and old.media in shown
+        ]
 
     def _have_files_moved(self, post: Post) -> bool:
         old = self._batches.known.get(post.id)

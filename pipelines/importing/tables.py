@@ -5,7 +5,7 @@ import json
 import math
 import unicodedata
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import TextIO
 
@@ -54,7 +54,8 @@ def _csv_rows(file: TextIO, path: Path) -> Iterator[tuple[int, Iterable[tuple[st
                     f"{path.name} row {number} has {len(cells)} cells under {len(header)} columns; "
                     f"a cell that holds {delimiter!r} needs double quotes around it"
                 )
-            if list(map(_column, cells)) != header:  # joined tables repeat their header
+            # Joined tables repeat their header.
+            if any(_column(a) != b for a, b in zip_longest(cells, header, fillvalue="")):
                 yield number, zip(header, cells, strict=False)
     except csv.Error as error:
         raise InputError(

@@ -94,7 +94,7 @@ def test_scope_exclusions_and_the_page_limit_bound_a_crawl(workspace, site):
     rules = {"scope": [r"/post/1"], "exclude": [r"/post/10"]}
     (report,) = run_crawl(workspace, site.url, settings=CrawlSettings(max_pages=4), **rules).reports
     assert by_path(workspace).keys() == {"/post/1", "/post/11", "/post/12"}
-    assert "crawl.max_pages left 7 page" in report.remarks[0]
+    assert "max_pages left 7 page" in report.remarks[0]
 
 
 def test_copies_become_aliases_but_equal_titles_do_not(workspace, site):

@@ -108,7 +108,9 @@ def finished(prefect, run_id):
         return prefect.ask("flow_runs", flow_runs={"id": {"any_": [run_id]}})[0]["state_type"]
 
     wait_until(lambda: state() in ("COMPLETED", "FAILED", "CRASHED"), 240, pause=0.5)
-    (artifact,) = prefect.ask("artifacts", artifacts={"flow_run_id": {"any_": [run_id]}})
+    (artifact,) = prefect.ask(
+        "artifacts", artifacts={"flow_run_id": {"any_": [run_id]}, "type": {"any_": ["markdown"]}}
+    )
     return state(), artifact["data"]
 
 

@@ -6,6 +6,7 @@ from corpus.cache import FEATURES, OCR, caches_in
 from corpus.digests import sha256
 from corpus.marks import Marks, fold
 from corpus.records import Post, Text
+from corpus.settings import BackboneSettings
 from corpus.takedowns import lift_takedown, order_takedown, pending_takedowns
 from corpus.verification import verify
 from flows import upkeep
@@ -87,7 +88,7 @@ def test_a_forgotten_post_is_in_no_file_and_stays_out(workspace, two_models, sou
     assert {hit.sha256 for hit in searchable(workspace, settings, "images")} == images
 
     with workspace.writing() as writer:
-        roll_back(writer)
+        roll_back(writer, BackboneSettings())
     assert len(searchable(workspace, settings)) == 5
     site.pages["/copy"] = site.pages["/post/0"]
     site.list_on_home("/post/0", "/copy")

@@ -5,6 +5,7 @@ import pytest
 
 from corpus.errors import InputError, WorkspaceError
 from corpus.garbage import collect_garbage, find_garbage
+from corpus.settings import BackboneSettings
 from corpus.verification import verify
 from corpus.workspace import Workspace, Writer
 from retrieval.upkeep import roll_back
@@ -18,7 +19,7 @@ def gc(workspace):
 
 def back(workspace):
     with workspace.writing() as writer:
-        return roll_back(writer)
+        return roll_back(writer, BackboneSettings())
 
 
 def retrained(workspace, settings, seed):

@@ -124,7 +124,9 @@ def machine(tiny, fuse):
         @precondition(lambda self: self.workspace.snapshot().rollback)
         @rule(cut=CUTS)
         def rollback(self, cut):
-            if self.attempt(lambda: self.as_writer(roll_back), cut):
+            if self.attempt(
+                lambda: self.as_writer(partial(roll_back, backbone=tiny.backbone)), cut
+            ):
                 assert {hit.post for hit in searchable(self.workspace, self.settings)} <= {
                     post.id for post in self.posts.values()
                 }

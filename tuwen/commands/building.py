@@ -51,8 +51,7 @@ def run(
     wait: Wait = None,
 ) -> None:
     """Run every step, doing only what is missing."""
-    invocation.override("crawl.budget", budget)
-    crawling = {"full": full, "confirm_removals": confirm_removals}
+    crawling = {"full": full, "budget": budget, "confirm_removals": confirm_removals}
     _start(invocation, "run", dry_run, wait, targets=targets, encoding=encoding, **crawling)
 
 
@@ -68,8 +67,7 @@ def crawl(
     wait: Wait = None,
 ) -> None:
     """Get new, edited and removed posts from sites."""
-    invocation.override("crawl.budget", budget)
-    crawling = {"full": full, "confirm_removals": confirm_removals}
+    crawling = {"full": full, "budget": budget, "confirm_removals": confirm_removals}
     _start(invocation, "crawl", dry_run, wait, targets=targets, **crawling)
 
 
@@ -203,7 +201,9 @@ def _plan(invocation: Invocation, flow: str, parameters: dict[str, Any]) -> None
     from tuwen.display import show_plan
 
     given = parameters.get
-    settings = invocation.settings.with_targets(given("targets") or (), given("encoding"))
+    settings = invocation.settings.with_targets(
+        given("targets") or (), given("encoding"), given("budget")
+    )
     selection = Selection(
         since=given("since"), until=given("until"), batches=given("batches") or ()
     )

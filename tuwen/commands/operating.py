@@ -77,7 +77,7 @@ def rollback(invocation: Invocation, wait: Wait = None) -> None:
     invocation.override("writer.wait", wait)
     with steps.started(invocation.workspace.location, invocation.settings) as run:
         steps.upkeep(run)
-        live = roll_back(run.writer)
+        live = roll_back(run.writer, invocation.settings.backbone)
     now = read_status(invocation.workspace, invocation.settings)
     document = {**dict(live), "indexed_posts": now.indexed_posts, "posts": now.posts}
     invocation.answer(document, lambda: show_rollback(now))
