@@ -39,10 +39,9 @@ def find_garbage(workspace: Workspace, spare_unfinished: bool = True) -> Garbage
     newest = workspace.newest_number()
     in_use = {newest} | workspace.snapshots_being_read()
     snapshots = {file.path: file for file in workspace.store.walk(SNAPSHOTS)}
-    if not newest:
-        return Garbage(units=[], files=[], bytes=0)
     # What was made since the newest snapshot belongs to a run that has not published it yet.
-    since = snapshots[snapshot_path(newest)].modified if spare_unfinished else math.inf
+    published = snapshots[snapshot_path(newest)].modified if newest else 0
+    since = published if spare_unfinished else math.inf
     stored = stored_units(workspace, MADE + CACHES + STATES + IN_PROGRESS)
     kept = set(_kept_regardless_of_snapshots(stored, spare_unfinished))
     kept.update(*(needed_units(workspace, workspace.snapshot(number)) for number in in_use))

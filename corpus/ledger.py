@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,13 +19,17 @@ Validator = dict[str, str]
 @dataclass
 class Entry:
     is_due: bool = True
+    is_retried: bool = False
+    """Due again in the next round."""
     is_new: bool = True
-    """Met since the last crawl that reached its end."""
+    """Met in this round."""
     is_in_full_walk: bool = False
     is_paged: bool = False
     """Only pagers link to it."""
     leads_on: bool = False
     """A list, or a page that is partly one."""
+    is_list: bool = False
+    """It has shown links of its own and no post."""
     own_links: int = 0
     post: str | None = None
     """The id of the post that it last gave."""
@@ -43,6 +48,11 @@ class Entry:
         return self.leads_on and not self.is_paged
 
 
+def count_pages(entries: Mapping[str, Entry]) -> int:
+    """Those that have been read."""
+    return sum(bool(entry.post or entry.leads_on) for entry in entries.values())
+
+
 class Ledger:
     def __init__(self, series: Series) -> None:
         self._series = series
@@ -50,24 +60,34 @@ class Ledger:
         """By URL, in the order of their discovery."""
         self.site: dict[str, Any] = {}
         """What the crawler knows of the site as a whole."""
+        self.takedowns: set[str] = set()
+        """Those that it has heeded. When one is lifted, there are pages to find again."""
         self._saved: dict[str, bytes] = {}
+        self._has_saved = False
         if unit := series.newest():
             self._saved = {file: unit.read(file) for file in (ENTRIES, SITE)}
             rows = json.loads(zlib.decompress(self._saved[ENTRIES]))
             self.entries = {url: Entry(**fields) for url, fields in rows.items()}
             self.site = json.loads(self._saved[SITE])
+            self.takedowns = set(self.site.pop("takedowns"))
 
     def save(self) -> None:
         rows = {url: vars(entry) for url, entry in self.entries.items()}
         files = {
             ENTRIES: zlib.compress(json.dumps(rows).encode()),
-            SITE: json.dumps(self.site, sort_keys=True).encode(),
+            SITE: json.dumps(
+                self.site | {"takedowns": sorted(self.takedowns)}, sort_keys=True
+            ).encode(),
         }
         if files != self._saved:
             self._series.append(files)
             self._saved = files
+            if self._has_saved:  # a long crawl saves often
+                self._series.drop_older()
+            self._has_saved = True
 
-    def redact(self, marks: Marks) -> None:
+    def redact(self, marks: Marks, takedowns: Collection[str]) -> None:
+        self.takedowns.update(takedowns)
         self.entries = {url: e for url, e in self.entries.items() if not marks.names_url(url)}
         for entry in self.entries.values():
             entry.problems = [line for line in entry.problems if not marks.is_mentioned_in(line)]

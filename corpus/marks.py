@@ -14,7 +14,11 @@ from corpus.records import Document, Post, storable, url_id
 
 HAN = r"[\u2e80-\u9fff\uff00-\uffef]"
 SPACE_BESIDE_HAN = re.compile(rf"(?<={HAN}) | (?={HAN})")
-BETWEEN_NAMES = re.compile(rf"[;,、/|&]|\band\b|(?<={HAN}{HAN})\s+(?={HAN}{HAN})")
+BETWEEN_NAMES = re.compile(rf"[;,、/|&:()\[\]【】]|\band\b|(?<={HAN}{HAN})\s+(?={HAN}{HAN})")
+ROLES = re.compile(
+    r"^(通讯员|(学生|本报|实习)?记者|撰稿人?|供稿人?|摄影|编辑|作者|(Prof|Dr)\b\.?)|"
+    r"(副?教授|副?研究员|院士|博士|老师|同学|等)$"
+)
 ADDRESS = re.compile(r"https?://\S+|(?<!\S)/\S+")
 ROLLING_BASE = 0x9E3779B97F4A7C15
 
@@ -39,7 +43,7 @@ class Phrase(NamedTuple):
 
 class Marks(Document):
     posts: frozenset[str] = frozenset()
-    """The ids of URLs, and fingerprints."""
+    """The ids of posts and of URLs, and likenesses."""
     images: frozenset[str] = frozenset()
     authors: frozenset[str] = frozenset()
     sources: frozenset[str] = frozenset()
@@ -111,7 +115,8 @@ class Marks(Document):
         # A search gives the image's file as the URL of a post that has none.
         urls = [post.url, *post.aliases] if post.url else [item.url for item in post.media]
         return (
-            post.fingerprint in self.posts
+            post.id in self.posts
+            or likeness(post) in self.posts
             or any(map(self.names_url, urls))
             or self.names_source(post.source)
             or self._names_author(post.author or "")
@@ -120,8 +125,21 @@ class Marks(Document):
 
     def _names_author(self, byline: str) -> bool:
         plain = unicodedata.normalize("NFKC", byline)
-        names = [byline, *BETWEEN_NAMES.split(plain)] if self.authors else []
+        if not self.authors:
+            return False
+        # A space may stand between two Chinese names, or pad one of two characters.
+        parts = BETWEEN_NAMES.split(plain)
+        parts += [word for part in parts for word in SPACE_BESIDE_HAN.split(part)]
+        names = [byline, *parts, *(ROLES.sub("", part.strip()) for part in parts)]
         return any(digest(fold(name)) in self.authors for name in names)
+
+
+def likeness(post: Post) -> str:
+    """What tells a post in its source once it has moved, even if its text was touched up."""
+    images = [item.sha256 for item in post.media]
+    if post.title and post.published and images:
+        return digest(post.source, post.title, post.published.isoformat(), post.author, images)
+    return digest(post.source, post.fingerprint)
 
 
 def fold(text: str) -> str:

@@ -14,7 +14,6 @@ from corpus.batches import OFFSETS, OFFSETS_SCHEMA, PACK, Pack
 from corpus.digests import sha256
 from corpus.errors import DamagedError, WorkspaceError
 from corpus.posts import POSTS, SCHEMA, TOMBSTONES, read_posts, read_tombstones
-from corpus.records import Post
 from corpus.rewriting import write_batches
 from corpus.snapshots import Snapshot
 from corpus.store import Store
@@ -63,14 +62,11 @@ def without_models(snapshot: Snapshot, damaged: Collection[str]) -> dict[str, An
 def _salvage(workspace: Workspace, snapshot: Snapshot, name: str) -> list[str]:
     """A batch is not made from other units, but its shard has a copy of its tables."""
     batch = _from_files(workspace.store, f"batches/{name}")
-    posts: list[Post] = []
-    tombstones: list[str] = []
-    copy = batch
+    copies = [batch]
     if snapshot.recipe and not {POSTS, TOMBSTONES} <= batch.manifest.files.keys():
-        copy = _from_files(workspace.store, f"shards/{snapshot.recipe.shard_of(name)}")
-    with suppress(KeyError):
-        posts = read_posts(copy)
-        tombstones = read_tombstones(copy)
+        copies.append(_from_files(workspace.store, f"shards/{snapshot.recipe.shard_of(name)}"))
+    posts = next((read_posts(unit) for unit in copies if POSTS in unit.manifest.files), [])
+    tombstones = next((read_tombstones(u) for u in copies if TOMBSTONES in u.manifest.files), [])
     media = dict(_sound_media(batch)) if {PACK, OFFSETS} <= batch.manifest.files.keys() else {}
     saved = [
         (replace(post, media=kept), media)

@@ -29,8 +29,8 @@ class Rewrite:
     def to_prepare(self) -> tuple[str, ...]:
         return tuple(name for name in self.batches if name in self.prepared)
 
-    def current_posts(self, batch: str) -> list[Post]:
-        return [post for post in read_posts(self.units[batch]) if self._homes.get(post.id) == batch]
+    def is_current(self, post: Post, batch: str) -> bool:
+        return self._homes.get(post.id) == batch
 
     def copy(
         self, members: Sequence[str], edit: Edit = lambda post: post, tombstones: bool = True
@@ -43,7 +43,7 @@ class Rewrite:
         )
 
     def replace(self, members: Collection[str], replacements: Sequence[str]) -> None:
-        """They hold only current posts, so they may stand where the last member stood."""
+        """They stand where the last member stood, so those of several must be all current."""
         last = max(map(self.batches.index, members))
         order = [*self.batches[:last], *replacements, *self.batches[last + 1 :]]
         self.batches = [name for name in order if name in replacements or name not in members]
@@ -52,7 +52,8 @@ class Rewrite:
             self.prepared.update(replacements)
 
     def _edited(self, batch: str, edit: Edit) -> Iterator[tuple[Post, Mapping[str, bytes]]]:
-        posts = list(filter(None, map(edit, self.current_posts(batch))))
+        current = (post for post in read_posts(self.units[batch]) if self.is_current(post, batch))
+        posts = list(filter(None, map(edit, current)))
         checksums = {item.sha256 for post in posts for item in post.media}
         media = Pack(self.units[batch]).read(checksums)
         return ((post, media) for post in posts)

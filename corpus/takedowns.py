@@ -14,7 +14,7 @@ import pyarrow as pa
 from corpus.cache import OCR, caches_in
 from corpus.digests import digest
 from corpus.errors import InputError
-from corpus.marks import Marks
+from corpus.marks import Marks, likeness
 from corpus.posts import current_posts
 from corpus.records import Document, Post, Storable, url_id
 from corpus.snapshots import Snapshot
@@ -46,7 +46,10 @@ class Matches:
     @property
     def marks(self) -> Marks:
         urls = (url for post in self.posts for url in (post.url, *post.aliases) if url)
-        keys = {*map(url_id, urls), *(post.fingerprint for post in self.posts)}
+        keys = {
+            *map(url_id, urls),
+            *(key for post in self.posts for key in (post.id, likeness(post))),
+        }
         return Marks(posts=frozenset(keys), images=frozenset({*self.images, *self.showing_phrase}))
 
 
@@ -107,6 +110,10 @@ def find_matches(workspace: Workspace, snapshot: Snapshot, marks: Marks) -> Matc
         for item in post.media:
             if item.sha256 in named or (post.url and marks.names_url(item.url)):
                 matches.images[item.sha256] = item.url
+    if matches.posts or matches.images:  # with their copies, and posts that were only that image
+        wider = marks | matches.marks
+        posts = current_posts(workspace.batches, snapshot.batches)
+        matches.posts = [post for post in posts if wider.censor(post) is None]
     return matches
 
 

@@ -147,8 +147,9 @@ class Series(Units):
         return self[names[-1]] if names else None
 
     def append(self, files: Mapping[str, bytes], details: Mapping[str, Any] | None = None) -> None:
-        number = int(max(self.committed(), default=0)) + 1
-        self.commit(f"{number:010}", files, details=details)
+        name = f"{int(max(self.committed(), default=0)) + 1:010}"
+        self.store.delete_folder(f"{self.kind}/{name}")  # a kill may have left files there
+        self.commit(name, files, details=details)
 
     def drop_older(self) -> None:
         for name in self.names()[:-1]:

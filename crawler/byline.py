@@ -25,6 +25,7 @@ AUTHOR = re.compile(
     r"|[|｜【\[]|\d{4}\s*[-/.年]|$)",
     re.IGNORECASE,
 )
+TODAY = re.compile(r"今[天日]|(当前|现在|北京)(时间|日期|是)|today", re.IGNORECASE)
 DATE_META = ("article:published_time", "pubdate", "publishdate", "dc.date")
 AUTHOR_META = ("article:author", "author", "dc.creator")
 
@@ -35,7 +36,8 @@ def is_labelled(line: str) -> bool:
 
 def is_dateline(line: str) -> bool:
     """A date, with at most a name or a weekday beside it."""
-    return len(re.sub(r"[\d\W]", "", line)) <= 16 and "。" not in line and bool(find_date(line))
+    is_short = len(re.sub(r"[\d\W]", "", line)) <= 16 and "。" not in line
+    return is_short and bool(find_date(line)) and not TODAY.search(line)
 
 
 def find_published(lines: Iterable[str], meta: Mapping[str, str]) -> date | None:

@@ -18,6 +18,7 @@ from corpus.addresses import is_loopback
 from corpus.digests import digest
 from corpus.ledger import Validator
 from corpus.media import MAX_BYTES
+from corpus.records import url_id
 from corpus.settings import CrawlSettings
 from crawler.journal import Answer, Journal
 from crawler.urls import host_of, resolve, site_of
@@ -26,7 +27,6 @@ POLITE_DELAY = 1.0
 UNDELAYED_CONCURRENCY = 4
 MAX_REDIRECTS = 10
 REDIRECTS = (301, 302, 303, 307, 308)
-PERMANENT_REDIRECTS = (301, 308)
 NOT_MODIFIED = 304
 GONE = (404, 410)
 KEPT_HEADERS = ("Content-Type", "Location", "ETag", "Last-Modified", "Date")
@@ -131,7 +131,7 @@ class Fetcher:
         return await self._follow(replace(errand, permit=permit_and_obey))
 
     async def _follow(self, errand: Errand) -> Response:
-        is_same_page = True
+        page = url_id(errand.url)
         for _ in range(MAX_REDIRECTS + 1):
             response = await self._replay_or_download(errand)
             status, location = response.status, response.headers.get("Location")
@@ -140,6 +140,7 @@ class Fetcher:
             if status >= 500 or status in (408, 429):
                 raise OutageError(f"HTTP {status}")
             if status not in REDIRECTS or not location:
+                is_same_page = url_id(errand.url) == page
                 raise (GoneError if status in GONE and is_same_page else FetchError)(
                     f"HTTP {status}"
                 )
@@ -148,7 +149,6 @@ class Fetcher:
             if target is None or not await errand.permit(target):
                 raise DisallowedError(f"it redirects to {reference}, which is out of bounds")
             errand = replace(errand, url=target, validator={})
-            is_same_page &= status in PERMANENT_REDIRECTS
         raise FetchError(f"more than {MAX_REDIRECTS} redirects")
 
     async def _replay_or_download(self, errand: Errand) -> Response:

@@ -1,10 +1,12 @@
 """Which pages a crawl visits, in an order that does not depend on timing.
 
-Every crawl reads the hubs, whatever is new or left over, and the next share of the old pages. It
-turns a list's page only where the list shows something new. A full walk visits every page.
+A *round* reads the hubs, whatever is new or to be retried, and the next share of the old pages. It
+turns a list's page only where the list shows something new. A round that a limit cuts short is
+finished by the next crawls before another begins. A full walk visits every page.
 """
 
 import math
+import random
 from collections import deque
 from collections.abc import Iterable
 from itertools import chain, zip_longest
@@ -16,10 +18,6 @@ from corpus.settings import CrawlSettings
 from crawler.page import Page
 from crawler.paging import is_pager_link
 from crawler.urls import Scope
-
-
-def rotation_share(posts: int, settings: CrawlSettings) -> int:
-    return max(settings.recheck, math.ceil(posts / settings.rotation))
 
 
 class Frontier:
@@ -34,21 +32,33 @@ class Frontier:
         self._is_full = False
         self._queue: deque[str] = deque()
         self._queued: set[str] = set()
+        self._optional: set[str] = set()
 
-    def start(self, full: bool) -> None:
+    def start(self, settings: CrawlSettings, full: bool, is_mid_round: bool) -> None:
         self._is_full = full
-        self._queue, self._queued = deque(), set()
+        self._queue, self._queued, self._optional = deque(), set(), set()
         for url in self._scope.start_urls:
             self.entries.setdefault(url, Entry())
         self._add(self._scope.start_urls)
         entries = {url: entry for url, entry in self.entries.items() if self._admits(url)}
-        if full and not any(entry.is_in_full_walk for entry in entries.values()):
-            for entry in entries.values():
-                entry.is_in_full_walk = True
-        left = [url for url, e in entries.items() if e.is_due or (full and e.is_in_full_walk)]
-        hubs = [] if full else [url for url, e in entries.items() if e.is_hub and not e.is_due]
-        # In turns, so that under a time budget neither keeps the other waiting for ever.
-        self._add(filter(None, chain.from_iterable(zip_longest(hubs, left))))
+        hubs = [url for url, entry in entries.items() if entry.is_hub]
+        due = [url for url, entry in entries.items() if entry.is_due]
+        if full:
+            if not any(entry.is_in_full_walk for entry in entries.values()):
+                for entry in entries.values():
+                    entry.is_in_full_walk = True
+            walk = (url for url, entry in entries.items() if entry.is_in_full_walk or entry.is_due)
+            self._add(walk, is_due=False)
+        elif is_mid_round:
+            # A round can take weeks, so the hubs get every other turn, and never hold it up.
+            spare = [url for url in hubs if not (entries[url].is_due or url in self._queued)]
+            spare = random.Random(len(due)).sample(spare, min(len(spare), len(due)))
+            self._optional = set(spare)
+            self._add(filter(None, chain(*zip_longest(due, spare))), is_due=False)
+        else:
+            self._add(chain(hubs, due, (url for url, e in entries.items() if e.is_retried)))
+            posts = len({entry.post for entry in entries.values() if entry.post})
+            self.recheck(max(settings.recheck, math.ceil(posts / settings.rotation)))
 
     def recheck(self, posts: int) -> bool:
         """Queue the rotation's next posts, with the other old pages among them."""
@@ -70,8 +80,9 @@ class Frontier:
 
     def check_other_urls(self, posts: set[str]) -> bool:
         """Queue every URL of some posts. False if this crawl has had them all."""
+        waiting = len(self._queue)
         self._add(url for url, e in self.entries.items() if e.post in posts and self._admits(url))
-        return bool(self._queue)
+        return len(self._queue) > waiting
 
     def __len__(self) -> int:
         return len(self._queue)
@@ -99,18 +110,20 @@ class Frontier:
         for link, is_pager in links.items():
             self.entries[link].is_paged &= is_pager
         self._add(unknown)
+        if self.entries[page.url].is_hub:  # tonight's news goes before any backlog
+            self._queue.rotate(len(unknown))
         if any(self.entries[link].is_new for link, is_pager in links.items() if not is_pager):
             self._add(link for link, is_pager in links.items() if is_pager and self._is_old(link))
 
     def pages_left(self, done: set[str]) -> int:
-        return len(self._queued - done)
+        return len(self._queued - self._optional - done)
 
-    def _add(self, urls: Iterable[str]) -> None:
+    def _add(self, urls: Iterable[str], is_due: bool = True) -> None:
         for url in urls:
             if url not in self._queued:
                 self._queued.add(url)
                 self._queue.append(url)
-                self.entries[url].is_due = True
+                self.entries[url].is_due |= is_due
 
     def _is_old(self, url: str) -> bool:
         """The others have been read since this crawl, or the one that it resumes, began."""

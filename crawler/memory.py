@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from corpus.batches import Version
 from corpus.digests import digest
-from corpus.ledger import Entry, Ledger
+from corpus.ledger import Entry, Ledger, count_pages
 from corpus.records import Document
 from corpus.settings import Source
 from corpus.workspace import LEDGERS, Workspace
@@ -15,7 +15,7 @@ from crawler.template import Template
 class Site(Document):
     rules: str = ""
     """Names what decides which pages are read, and how."""
-    takedowns: tuple[str, ...] = ()
+    is_mid_round: bool = False
     template: Template | None = None
 
 
@@ -27,29 +27,28 @@ class Memory:
         self.template = site.template
         patterns = [[rule.pattern for rule in rules] for rules in (source.scope, source.exclude)]
         self._rules = digest(source.urls, patterns, extraction.VERSION)
-        self._takedowns = workspace.takedowns.committed()
+        self.is_mid_round = site.is_mid_round
+        heeded, self._ledger.takedowns = self._ledger.takedowns, workspace.takedowns.committed()
         self.why_all_due: str | None = None
         if self.entries and site.rules != self._rules:
             self.read_all_again("its URLs, scope or exclusions changed, or tuwen's extraction did")
-        elif not self._takedowns.issuperset(site.takedowns):
+        elif heeded - self._ledger.takedowns:
             self.read_all_again("a takedown was lifted")
         self._reconcile(source.name, known)
 
     def read_all_again(self, why: str) -> None:
         self.why_all_due = why
         for entry in self.entries.values():
-            entry.is_due, entry.validator = True, {}
+            entry.is_due, entry.is_list, entry.validator = True, False, {}
 
     def has_outgrown_template(self) -> bool:
         """A template is frozen, so that old posts do not shift; a tiny site's may be wrong."""
         if self.template is None or self.template.is_final:
             return False
-        pages = sum(bool(entry.post or entry.leads_on) for entry in self.entries.values())
-        return pages >= 2 * max(1, self.template.pages)
+        return count_pages(self.entries) >= 2 * max(1, self.template.pages)
 
     def save(self) -> None:
-        takedowns = tuple(sorted(self._takedowns))
-        site = Site(rules=self._rules, takedowns=takedowns, template=self.template)
+        site = Site(rules=self._rules, is_mid_round=self.is_mid_round, template=self.template)
         self._ledger.site = site.model_dump(mode="json")
         self._ledger.save()
 

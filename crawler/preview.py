@@ -6,7 +6,7 @@ from corpus.batches import Version
 from corpus.settings import CrawlSettings, Source
 from corpus.takedowns import read_marks
 from corpus.workspace import Workspace
-from crawler.frontier import Frontier, rotation_share
+from crawler.frontier import Frontier
 from crawler.memory import Memory
 from crawler.urls import Scope
 
@@ -22,12 +22,10 @@ def describe_crawl(
     if not memory.entries:
         return f"{source.name}: every page, since it has not been crawled"
     frontier = Frontier(memory.entries, Scope(source), read_marks(workspace), cursor="")
-    frontier.start(full)
-    first = len(frontier)
-    if full or memory.why_all_due:
-        why = f", since {memory.why_all_due}" if memory.why_all_due else ""
-        return f"{source.name}: {first} known pages and any new ones{why}"
-    posts = len({entry.post for entry in memory.entries.values() if entry.post})
-    frontier.recheck(rotation_share(posts, settings))
-    rest = f"any new ones, and {len(frontier) - first} in rotation"
-    return f"{source.name}: {first} lists and left-over pages, {rest}"
+    frontier.start(settings, full, memory.is_mid_round)
+    why = "the lists, retries and this turn of the rotation"
+    if full or memory.is_mid_round:
+        why = "what is left of the full walk" if full else "what the last crawl left"
+    return (
+        f"{source.name}: any new pages, and {len(frontier)} known ones: {memory.why_all_due or why}"
+    )

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from corpus.batches import BatchWriter
-from corpus.ledger import Entry
+from corpus.ledger import Entry, count_pages
 from corpus.records import Post, url_id
 from crawler import template as templates
 from crawler.extraction import count_own_links, extract
@@ -23,8 +23,9 @@ class Reading:
     own_links: int = 0
     post: Post | None = None
     gallery: Gallery | None = None
-    stand_in: str | None = None
-    """The title of a page that stands where a post should be."""
+    stand_in: Post | None = None
+    """A wall or an error page."""
+    old: Post | None = None
 
 
 class Reader:
@@ -65,7 +66,10 @@ class Reader:
         return len(held) >= enough and sum(visit.page is not None for visit in held) >= enough
 
     def _learn(self, held: list[Visit]) -> Template:
-        return learn_template([visit.page for visit in held if visit.page])
+        template = learn_template([visit.page for visit in held if visit.page])
+        return template.model_copy(
+            update={"pages": max(template.pages, count_pages(self._entries))}
+        )
 
     async def _read(self, visit: Visit) -> Reading:
         if (page := visit.page) is None:
@@ -87,7 +91,7 @@ class Reader:
             author=article.author,
             published=article.published,
         )
-        if is_stand_in(post, old):
-            return Reading(visit, own_links, stand_in=post.title)
+        if is_stand_in(post, old) or (entry.is_list and not (old or post.published or post.media)):
+            return Reading(visit, own_links, stand_in=post)
         has_content = post.texts or post.media or post.published
-        return Reading(visit, own_links, post if has_content else None, gallery)
+        return Reading(visit, own_links, post if has_content else None, gallery, old=old)

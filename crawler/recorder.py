@@ -1,5 +1,8 @@
 """Enter each reading in the batch and in the ledger. Only a page that shows a post changes one."""
 
+from collections import Counter
+from dataclasses import replace
+
 from corpus.batches import BatchWriter
 from corpus.ledger import Entry
 from corpus.marks import Marks
@@ -7,10 +10,12 @@ from corpus.records import url_id
 from crawler.aliases import AliasMerger
 from crawler.fetcher import GoneError, OutageError
 from crawler.reading import Reading
+from crawler.stand_ins import is_gutted, is_rewritten
 
 RETRIES = 2
 HUB_LINKS = 3
 KEPT = "the stored post is kept"
+GUTTED = f"most of its content is gone; {KEPT} until a crawl with --confirm-removals"
 
 
 class Recorder:
@@ -27,6 +32,7 @@ class Recorder:
         self._writer = writer
         self._forgotten = forgotten
         self._merger = AliasMerger(writer, source)
+        self._rewritten: list[Reading] = []
         self.done: set[str] = set()
         self.answered = 0
         self.withheld = 0
@@ -37,6 +43,26 @@ class Recorder:
         """Posts that one of their URLs no longer shows; their other URLs will tell."""
 
     def record(self, reading: Reading) -> None:
+        if reading.post and reading.old and is_rewritten(reading.post, reading.old):
+            self._rewritten.append(reading)
+        else:
+            self._record(reading)
+
+    def judge_rewrites(self, is_confirmed: bool) -> None:
+        """They are judged together, since several posts never turn into one same text."""
+        pairs = [(item, item.post, item.old) for item in self._rewritten if item.post and item.old]
+        texts = Counter(texts for texts, _ in {(post.texts, old.id) for _, post, old in pairs})
+        for reading, post, old in pairs:
+            if is_confirmed or not (texts[post.texts] > 1 or is_gutted(post, old)):
+                self._record(reading)
+            else:
+                self._record(replace(reading, post=None, stand_in=post))
+                entry = self._entries[reading.visit.final_url]
+                entry.is_retried = True
+                entry.problems = [f"{post.url}: {GUTTED}"]
+        self._rewritten = []
+
+    def _record(self, reading: Reading) -> None:
         visit = reading.visit
         self.answered += visit.error is None
         is_redirect = visit.final_url != visit.url
@@ -64,7 +90,7 @@ class Recorder:
 
     def _begin(self, url: str, keeps_problems: bool = False) -> Entry:
         entry = self._entries[url]
-        entry.is_due = entry.is_in_full_walk = entry.is_gone = False
+        entry.is_due = entry.is_retried = entry.is_in_full_walk = entry.is_gone = False
         entry.problems = entry.problems if keeps_problems else []
         self.done.add(url)
         self.rechecked.update(filter(None, [entry.post]))
@@ -74,29 +100,32 @@ class Recorder:
         url, error = reading.visit.url, reading.visit.error
         entry.is_gone = isinstance(error, GoneError)
         if entry.is_gone and entry.post:
-            entry.is_due = True  # until its post is removed, or it returns
+            entry.is_retried = True  # until its post is removed, or it returns
             self.in_doubt.add(entry.post)
         elif isinstance(error, OutageError):
-            entry.is_due, entry.problems = True, [f"{url}: {error}"]
+            entry.is_retried, entry.problems = True, [f"{url}: {error}"]
         else:
             self._miss(entry, f"{url}: {error}")
-            entry.leads_on &= entry.is_due or not entry.is_gone
+            entry.leads_on &= entry.is_retried or not entry.is_gone
             if url in self._start_urls:
                 entry.problems = entry.problems or [f"{url}: {error}"]
 
     def _record_page(self, reading: Reading, entry: Entry) -> None:
         visit, gallery = reading.visit, reading.gallery
         if entry.post and not reading.post:
-            shown = f'"{reading.stand_in}"' if reading.stand_in else "no post"
+            shown = f'"{reading.stand_in.title}"' if reading.stand_in else "no post"
             self._miss(entry, f"{visit.final_url}: it shows {shown} now")
             return
         entry.own_links = reading.own_links
         entry.leads_on = reading.post is None or reading.own_links >= HUB_LINKS
+        entry.is_list |= reading.post is None and reading.own_links > 0
         entry.misses = 0
+        if reading.stand_in and reading.stand_in.published:
+            entry.problems = [f"{visit.final_url}: it shows a login wall or an error, and no post"]
         entry.validator = visit.validator if reading.stand_in is None else {}
         if gallery:
             entry.problems, entry.image_validators = gallery.failures, gallery.validators
-            entry.is_due = gallery.is_worth_retrying
+            entry.is_retried = gallery.is_worth_retrying
             entry.validator = {} if gallery.failures else entry.validator
         post = reading.post and self._forgotten.censor(reading.post)
         if post and gallery:
@@ -105,6 +134,7 @@ class Recorder:
                 self.changed.add(stored.id)
             if entry.post and entry.post != stored.id:
                 self.in_doubt.add(entry.post)
+                self.drop_url(visit.final_url)
             self._merger.add(post, gallery.data)
             entry.post, entry.fingerprint = stored.id, stored.fingerprint
             self.found.add(stored.id)
@@ -127,5 +157,5 @@ class Recorder:
     def _miss(self, entry: Entry, problem: str) -> None:
         """The next few crawls ask again, and after that the rotation does."""
         entry.misses += 1
-        entry.is_due, entry.validator = entry.misses <= RETRIES, {}
+        entry.is_retried, entry.validator = entry.misses <= RETRIES, {}
         entry.problems = [f"{problem}; {KEPT}"] if entry.post else []

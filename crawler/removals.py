@@ -22,15 +22,17 @@ class Removals:
     def are_too_many(self) -> bool:
         return len(self.gone()) > UNCONFIRMED_SHARE * self._before
 
-    def needs_wider_check(self, is_confirmed: bool) -> bool:
+    def needs_wider_check(self, rechecked: int, found: int, is_confirmed: bool) -> bool:
         """Going by the sample. A site that has moved must not be removed a few posts a night."""
-        is_rife = len(self.gone()) > UNCONFIRMED_SHARE * len(self._recorder.rechecked)
-        return is_rife and (is_confirmed or not self.are_too_many())
+        gone = len(self.gone())
+        has_seen_all = max(rechecked, found + gone) >= len(self.posts)
+        is_rife = gone > UNCONFIRMED_SHARE * rechecked
+        return is_rife and not has_seen_all and (is_confirmed or not self.are_too_many())
 
     def carry_out(self) -> int:
         gone = self.gone()
         for url, entry in self._entries.items():
             if entry.is_gone and entry.post:
                 self._recorder.drop_url(url, is_last=entry.post in gone)
-                entry.is_due, entry.validator = False, {}
+                entry.is_retried, entry.validator = False, {}
         return len(gone)

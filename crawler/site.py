@@ -12,7 +12,7 @@ from corpus.settings import Source
 from corpus.takedowns import read_marks
 from corpus.workspace import JOURNALS, Writer
 from crawler.fetcher import Fetcher, OutOfTimeError
-from crawler.frontier import Frontier, rotation_share
+from crawler.frontier import Frontier
 from crawler.images import ImageFetcher
 from crawler.journal import Journal
 from crawler.memory import Memory
@@ -68,7 +68,7 @@ class SiteCrawl:
         try:
             with suppress(OutOfTimeError):
                 await self._crawl(on_page)
-                is_complete = not self._frontier
+                is_complete = not self._pages_left
         except UnreachableError as cause:
             return SourceReport(name=self._name, error=str(cause), cursor=self._last.cursor)
         recorder, entries = self._recorder, self._memory.entries
@@ -78,17 +78,18 @@ class SiteCrawl:
             self._order.confirm_removals or not (error or self._removals.are_too_many())
         ):
             removed = self._removals.carry_out()
+        self._memory.is_mid_round &= not is_complete
         for entry in entries.values() if is_complete else ():
             entry.is_new = False
         report = SourceReport(
             name=self._name,
-            posts=len(recorder.found),
+            posts=self._found,
             changed=len(recorder.changed),
             removed=removed,
             unconfirmed_removals=len(self._removals.gone()) if is_complete else 0,
-            rechecked=max(0, len(recorder.rechecked) - removed),
+            rechecked=max(0, self._rechecked - removed),
             listed=sum(e.own_links for e in entries.values() if e.is_hub) if is_complete else None,
-            pages_left=0 if is_complete else max(1, self._frontier.pages_left(recorder.done)),
+            pages_left=0 if is_complete else max(1, self._pages_left),
             cursor=self._frontier.cursor,
             set_aside=tuple(
                 SetAside(source=self._name, reason=problem)
@@ -105,25 +106,40 @@ class SiteCrawl:
         return report
 
     async def _crawl(self, on_page: Callable[[], None]) -> None:
-        frontier, settings = self._frontier, self._order.settings
-        frontier.start(self._order.full)
+        frontier, memory, order = self._frontier, self._memory, self._order
+        frontier.start(order.settings, order.full, memory.is_mid_round)
+        memory.is_mid_round |= not order.full
         await self._read_queue(on_page)
-        if not (frontier or self._order.full or self._last.pages_left):
-            frontier.recheck(rotation_share(len(self._removals.posts), settings))
+        while not self._pages_left and self._queue_follow_ups():
             await self._read_queue(on_page)
-        while not frontier and self._queue_follow_ups():
+        if not self._pages_left and self._recorder.found and memory.has_outgrown_template():
+            memory.read_all_again("it has doubled")
+            self._reader.template, self._recorder.done = None, set()
+            self._walk.allowance = order.settings.max_pages  # or the sample might be no pages
+            frontier.start(order.settings, order.full, is_mid_round=True)
             await self._read_queue(on_page)
-        if not frontier and self._recorder.found and self._memory.has_outgrown_template():
-            self._memory.read_all_again("it has doubled")
-            self._reader.template = None
-            frontier.start(self._order.full)
-            await self._read_queue(on_page)
+
+    @property
+    def _pages_left(self) -> int:
+        return self._frontier.pages_left(self._recorder.done)
+
+    @property
+    def _found(self) -> int:
+        """In this round, whose earlier crawls count too."""
+        return len(self._recorder.found) + (self._last.posts if self._last.pages_left else 0)
+
+    @property
+    def _rechecked(self) -> int:
+        earlier = self._last.rechecked if self._last.pages_left else 0
+        return len(self._recorder.rechecked) + earlier
 
     def _queue_follow_ups(self) -> bool:
         if self._frontier.check_other_urls(self._recorder.in_doubt):
             return True
-        is_needed = self._removals.needs_wider_check(self._order.confirm_removals)
-        return is_needed and self._frontier.recheck(max(1, len(self._recorder.rechecked)))
+        is_needed = self._removals.needs_wider_check(
+            self._rechecked, self._found, self._order.confirm_removals
+        )
+        return is_needed and self._frontier.recheck(max(1, self._rechecked))
 
     async def _read_queue(self, on_page: Callable[[], None]) -> None:
         async for reading in self._reader.read(self._walk.visits()):
@@ -135,6 +151,7 @@ class SiteCrawl:
             is_overdue = self._unsaved_pages >= SAVE_PAGES or self._journal.size >= SAVE_BYTES
             if self._has_published or is_overdue:
                 self._save()
+        self._recorder.judge_rewrites(self._order.confirm_removals)
 
     def _publish(self, batch: str) -> None:
         add_batch(self._writer, batch)
@@ -150,7 +167,7 @@ class SiteCrawl:
 
     def _failure(self, is_complete: bool) -> str | None:
         recorder = self._recorder
-        if recorder.found or not is_complete:
+        if self._found or not is_complete:
             return None
         if recorder.rechecked:
             return (

@@ -1,12 +1,21 @@
 """Recognise a login wall or an error page that is served with status 200."""
 
 import re
+from itertools import pairwise
 
 from corpus.records import Post
 
 EXCUSES = re.compile(
-    r"登[录陆]|权限|无权|校内(网|访问|IP)|验证码|不存在|未找到|找不到|已被?删除|维护|升级中|出错|错误|异常|繁忙|稍后|频繁|"
-    r"\b(log ?in|sign ?in|forbidden|denied|not found|error|unavailable|maintenance|captcha)\b",
+    r"登[录陆]|权限|无权|校内(网|访问|IP)|验证码|密码|会员|不存在|未找到|找不到|已被?删除|维护|升级中|"
+    r"出错|错误|异常|失败|超时|繁忙|稍[后候]|频繁|加载中|"
+    r"\b(log ?in|sign ?in|password|subscribe\w*|forbidden|denied|not found|error|exception|warning|"
+    r"unavailable|maintenance|captcha|loading|timed? ?out)\b",
+    re.IGNORECASE,
+)
+# No real notice is this short and says this.
+REFUSALS = re.compile(
+    r"登[录陆]后|请先登[录陆]|(页面|内容|文章|信息)(不存在|已被?删除)|密码保护|无权|没有权限|"
+    r"password.protected|not found|access denied",
     re.IGNORECASE,
 )
 SHORT = 300
@@ -15,23 +24,33 @@ TERSE = 80
 
 def is_stand_in(post: Post, old: Post | None) -> bool:
     text = "".join(post.texts)
-    excuses = _excuses(post)
     if old is None:
-        return bool(excuses) and len(text) < TERSE and not (post.published or post.media)
+        pattern = REFUSALS if post.published else EXCUSES
+        return len(text) <= TERSE and not post.media and bool(pattern.search(post.title + text))
     old_text = "".join(old.texts)
-    keeps_text = _share_kept(old_text, text) >= 0.5
     keeps_image = not {item.sha256 for item in old.media}.isdisjoint(i.sha256 for i in post.media)
-    if excuses - _excuses(old) and (len(text) < max(SHORT, len(old_text) / 2)):
-        return not (keeps_text if old_text else keeps_image)
+    if _excuses(post) - _excuses(old) and (len(text) < max(SHORT, len(old_text) / 2)):
+        return not (_keeps_text(post, old) if old_text else keeps_image)
     if old.texts and not (post.texts or post.media):
         return True
-    return not (keeps_text or keeps_image or post.published or post.title == old.title)
+    return not (_keeps_text(post, old) or keeps_image or post.published or post.title == old.title)
+
+
+def is_rewritten(post: Post, old: Post) -> bool:
+    """Whether the edit leaves no image and little of the text, as an unknown error page would."""
+    return not (post.media or _keeps_text(post, old)) and post.texts != old.texts
+
+
+def is_gutted(post: Post, old: Post) -> bool:
+    """Of a rewritten post: it has lost its images, or breaks off early."""
+    return bool(old.media) or "".join(old.texts).startswith("".join(post.texts))
 
 
 def _excuses(post: Post) -> set[str]:
     return {match[0].lower() for match in EXCUSES.finditer(" ".join((post.title, *post.texts)))}
 
 
-def _share_kept(old: str, new: str) -> float:
-    before, after = ({text[at : at + 2] for at in range(len(text) - 1)} for text in (old, new))
-    return len(before & after) / max(1, len(before))
+def _keeps_text(post: Post, old: Post) -> bool:
+    """At least half of its pairs of characters."""
+    before, after = (set(pairwise("".join(item.texts))) for item in (old, post))
+    return bool(before) and len(before & after) >= len(before) / 2

@@ -18,7 +18,7 @@ class Template(Document):
     shared_titles: frozenset[str] = frozenset()
     """`<title>`s that name the site or a section and not the page."""
     pages: int = 0
-    """How many it was learned from."""
+    """How many the site then had."""
     is_final: bool = False
     """Otherwise it came from a small site, and is learned again when that has doubled."""
 

@@ -44,7 +44,7 @@ class Walk:
         self._fetcher = fetcher
         self._scope = scope
         self._frontier = frontier
-        self._allowance = max_pages
+        self.allowance = max_pages
         self._start_failures: list[str] = []
         self._is_site_up = False
 
@@ -52,8 +52,8 @@ class Walk:
         running: deque[asyncio.Task[Visit]] = deque()
         try:
             while True:
-                while self._frontier and self._allowance and len(running) < self._window:
-                    self._allowance -= 1
+                while self._frontier and self.allowance and len(running) < self._window:
+                    self.allowance -= 1
                     running.append(asyncio.create_task(self._visit(self._frontier.pop())))
                 if not running:
                     return

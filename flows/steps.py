@@ -69,6 +69,7 @@ def upkeep(run: Run) -> None:
     if run.needs_repair:
         repair(run)
     if run.needs_erasing:
+        progress.note("erasing what has been taken down")
         erase(run)
 
 

@@ -66,7 +66,7 @@ def erase(writer: Writer, runner: Runner) -> Tally:
     )
     if _outlast_readers(writer):
         writer.confirm()
-        erase_from_sources(workspace, marks)
+        erase_from_sources(workspace, marks, pending)
         collect_garbage(writer, spare_unfinished=False)
         prune_caches(workspace, writer.snapshot)
         done = workspace.takedowns.committed() & {*snapshot.erased, *pending}

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from corpus.digests import digest
 from corpus.indexes import HIDDEN, Contents
+from corpus.marks import Marks
 from corpus.parquet import read_parquet
 from corpus.posts import POSTS
 from corpus.snapshots import Live
@@ -25,19 +26,30 @@ def versions_in(segment: Unit) -> dict[str, str]:
     return dict(zip(table["stamp"].to_pylist(), table["id"].to_pylist(), strict=True))
 
 
+def count_searchable(
+    workspace: Workspace, hidden: Mapping[str, Collection[str]], marks: Marks
+) -> dict[str, int]:
+    posts = 0
+    images: set[str] = set()
+    for segment, stamps in hidden.items():
+        listing = Listing(workspace.segments[segment], stamps)
+        if marks:
+            listing.hide(marks)
+        count, checksums = listing.searchable
+        posts += count
+        images |= checksums
+    return {"posts": posts, "images": len(images)}
+
+
 def commit_index(
     workspace: Workspace, contents: Contents, hidden: Mapping[str, Collection[str]]
 ) -> Live:
     """`hidden` names the segments, and overrides those of `contents`."""
     details = contents.model_copy(update={"segments": tuple(hidden)}).model_dump(mode="json")
     stamps = {segment: sorted(held) for segment, held in hidden.items()}
-    posts = 0
-    images: set[str] = set()
-    for segment, held in hidden.items():
-        count, checksums = Listing(workspace.segments[segment], held).searchable
-        posts += count
-        images |= checksums
     name = digest(details, stamps, VERSION)
-    counts = {"posts": posts, "images": len(images)}
-    workspace.indexes.commit(name, {HIDDEN: json.dumps(stamps).encode()}, counts, details=details)
+    if name not in workspace.indexes:
+        counts = count_searchable(workspace, hidden, Marks())
+        files = {HIDDEN: json.dumps(stamps).encode()}
+        workspace.indexes.commit(name, files, counts, details=details)
     return Live(model=contents.model, index=name)

@@ -26,7 +26,9 @@ def erase_from_index(workspace: Workspace, live: Live, marks: Marks) -> Live:
             after[name] = hidden
         elif kept := {ok.stamp: ok for post, ok in pairs if ok and post.stamp not in hidden}:
             erased = segment_name(contents.model, contents.recipe, kept)
-            commit_segment(workspace.segments, erased, [Piece.of_segment(unit, [*kept.values()])])
+            if erased not in workspace.segments:
+                piece = Piece.of_segment(unit, list(kept.values()))
+                commit_segment(workspace.segments, erased, [piece])
             after[erased] = set()
     return live if after == before else _commit_cut(workspace, contents, after)
 

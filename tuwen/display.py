@@ -62,7 +62,10 @@ def show_status(status: Status) -> None:
         _say(f"model {status.model[:12]}: {status.model_summary}")
     if status.rollback:
         _say(f"`tuwen rollback` would go back to model {status.rollback[:12]}")
-    _show_flagged(status.flagged_models, "was")
+    for model in status.flagged_models:
+        remedy = "`tuwen train --promote` and `tuwen run` replace it"
+        advice = remedy if model == status.model else "it is not live"
+        _say(f"model {model[:12]} was fitted on forgotten data; {advice}", "yellow")
     _table(
         ("source", "posts", "newest post", "last success", "yield"),
         (
@@ -75,7 +78,7 @@ def show_status(status: Status) -> None:
         f"batch {batch.id[:12]} is not prepared: {batch.posts} posts"
         + f", {batch.since} to {batch.until}" * bool(batch.since)
         for batch in status.batches
-        if not batch.is_prepared
+        if batch.posts and not batch.is_prepared
     ]
     _say_some(waiting, style=None)
     for item in status.takedowns:
@@ -118,12 +121,15 @@ def show_forgetting(found: Forgetting) -> None:
     lines += (f"image {image.sha256[:12]}  {image.url}" for image in found.images)
     _say_some(lines, 50, style=None)
     what = f"{len(found.posts)} post(s) and {len(found.images)} named image(s)"
+    if not lines:
+        _say("nothing that is stored now matches; check the spelling", "yellow")
     if found.takedown is None:
         _say(f"would forget {what}")
     else:
         state = "erased" if found.is_erased else "hidden, and not yet erased"
         _say(f"takedown {found.takedown[:12]}: {what} {state}; whatever it names is kept out")
-    _show_flagged(found.flagged_models, "was" if found.takedown else "would be flagged: it was")
+    for model in found.flagged_models:
+        _say(f"model {model[:12]} was fitted on that; `tuwen status` flags such models", "yellow")
 
 
 def show_results(results: Iterable[Result]) -> None:
@@ -163,12 +169,6 @@ def _show_totals(status: Status) -> None:
         f"{status.workspace}: {status.posts} posts and {status.images} images; "
         f"{status.indexed_posts} and {status.indexed_images} are searchable"
     )
-
-
-def _show_flagged(models: Iterable[str], was: str) -> None:
-    for model in models:
-        remedy = "`tuwen train --promote` and `tuwen run` replace it"
-        _say(f"model {model[:12]} {was} fitted on forgotten data; {remedy}", "yellow")
 
 
 def _say_some(

@@ -8,10 +8,19 @@ from corpus import media, progress
 from corpus.digests import sha256
 from corpus.errors import BusyError, InputError, UnreadableError
 from corpus.marks import Marks, fold
+from corpus.posts import current_rows
 from corpus.records import Document
+from corpus.reports import read_standings
 from corpus.settings import Settings
 from corpus.snapshots import Snapshot
-from corpus.takedowns import Matches, find_matches, order_takedown, pending_takedowns, pin_matches
+from corpus.takedowns import (
+    Matches,
+    find_matches,
+    order_takedown,
+    pending_takedowns,
+    pin_matches,
+    read_marks,
+)
 from corpus.workspace import Workspace
 from flows import steps
 from modeling.model_unit import was_fitted_on
@@ -61,6 +70,18 @@ def marks_for(
         sources=(name for given in sources for name in (given, settings.source_for(given).name)),
         phrases=phrases,
     )
+
+
+def check_sources(workspace: Workspace, settings: Settings, sources: Sequence[str]) -> None:
+    """A mistyped name must not pass for a takedown."""
+    known = {source.name for source in settings.sources}
+    known.update(standing.report.name for standing in read_standings(workspace))
+    rows = current_rows(workspace.batches, workspace.snapshot().batches, "source")
+    known.update(row["source"] for row in rows)
+    for given in sources:
+        names = {given} if given in known else {given, settings.source_for(given).name}
+        if known.isdisjoint(names) and not any(map(read_marks(workspace).names_source, names)):
+            raise InputError(f'there is no source "{given}"; `tuwen status` lists them')
 
 
 def preview(workspace: Workspace, marks: Marks) -> Forgetting:

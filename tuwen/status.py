@@ -6,8 +6,9 @@ from datetime import date
 from typing import Any
 
 from corpus.claims import living_claims
-from corpus.indexes import read_contents
+from corpus.indexes import read_contents, read_hidden
 from corpus.lease import LEASES
+from corpus.marks import Marks
 from corpus.posts import current_rows
 from corpus.records import Document, SetAside
 from corpus.reports import Standing, read_standings
@@ -81,7 +82,7 @@ def _status(workspace: Workspace, snapshot: Snapshot, settings: Settings) -> Sta
     problems += (f"{unit} is damaged; `tuwen run` repairs it" for unit in workspace.noted_damage())
     problems += ["a takedown is hidden but not yet erased; `tuwen gc` finishes it"] * bool(marks)
     live = snapshot.live
-    indexed = workspace.indexes[live.index].manifest.counts if live else {}
+    indexed = _indexed(workspace, live.index, marks) if live else {}
     return Status(
         workspace=workspace.location,
         posts=len(rows),
@@ -106,6 +107,14 @@ def _status(workspace: Workspace, snapshot: Snapshot, settings: Settings) -> Sta
         batches=batches,
         shards=[workspace.shards[name].url(TUPLES) for name in snapshot.shards],
     )
+
+
+def _indexed(workspace: Workspace, index: str, hiding: Marks) -> dict[str, int]:
+    if not hiding:
+        return workspace.indexes[index].manifest.counts
+    from retrieval.index import count_searchable
+
+    return count_searchable(workspace, read_hidden(workspace.indexes[index]), hiding)
 
 
 def _standings(workspace: Workspace, settings: Settings) -> dict[str, Standing | None]:

@@ -108,7 +108,7 @@ def test_removing_over_a_tenth_needs_confirmation_even_in_small_nightly_shares(w
         (503, {}, b""),
         (403, {}, b""),
         (302, {"Location": "/login"}, b""),
-        (302, {"Location": "/missing"}, b""),
+        (301, {"Location": "/missing"}, b""),
         "",
         "<title>出错了</title><h1>出错了</h1><p>" + "您访问的页面不存在，请返回首页重新查找。" * 3,
         article("系统提示", "系统繁忙，请稍后再试。"),
@@ -232,7 +232,7 @@ def test_a_small_sites_template_is_learned_again_when_it_has_doubled(workspace, 
             )
             site.pages[f"/{n}.jpg"] = picture(n)
         site.add_posts([])
-        recrawl(workspace, site)
+        recrawl(workspace, site, max_pages=9)  # none is left over for the new sample
     assert {post.texts for post in stored_posts(workspace)} == {
         (f"第{n}号正文。",) for n in range(8)
     }
@@ -268,3 +268,77 @@ def test_a_collapse_is_seen_in_emptied_lists_and_in_unreadable_posts(workspace, 
 )
 def test_only_a_pager_is_taken_for_one(url, target, label, expected):
     assert is_pager_link(f"http://s{url}", f"http://s{target}", label) is expected
+
+
+@pytest.mark.parametrize("has_images", [True, False])
+def test_an_unknown_notice_in_the_posts_own_frame_waits_for_confirmation(
+    workspace, site, has_images
+):
+    site.add_posts(range(4))
+    if not has_images:
+        site.pages |= {f"/post/{n}": article(f"通知{n}", f"第{n}号通知的正文。") for n in range(4)}
+    recrawl(workspace, site)
+    before = stored_posts(workspace)
+    for n in range(1 if has_images else 2):
+        site.pages[f"/post/{n}"] = article(
+            by_path(workspace)[f"/post/{n}"].title, "本文已由作者撤回"
+        )
+    report = recrawl(workspace, site)
+    assert stored_posts(workspace) == before
+    assert "--confirm-removals" in report.set_aside[0].reason
+    recrawl(workspace, site, confirm=True)
+    assert by_path(workspace)["/post/0"].texts == ("本文已由作者撤回",)
+
+
+def test_a_placeholder_at_every_url_leaves_no_trace(workspace, site):
+    publish_archive(site, 15)
+    recrawl(workspace, site)
+    before = stored_posts(workspace)
+    placeholder = (
+        "<title>It works</title><h1>It works</h1><p>"
+        + "This server has only just been set up. " * 4
+    )
+    site.pages = dict.fromkeys(site.pages, placeholder)
+    assert recrawl(workspace, site).error and recrawl(workspace, site).error
+    publish_archive(site, 15)
+    assert recrawl(workspace, site).set_aside == ()
+    assert stored_posts(workspace) == before
+
+
+def test_a_wall_at_a_new_url_is_no_post_and_todays_date_is_no_byline(workspace, site):
+    about = (
+        "<title>简介</title><h1>简介</h1><div>今天是2027年1月2日 星期六</div><p>"
+        + "学院成立多年，师资雄厚。" * 9
+    )
+    site.pages |= {"/wall": article("报告会", "请登录后查看全文"), "/about": about}
+    site.list_on_home("/wall", "/about")
+    assert "/wall" in recrawl(workspace, site).set_aside[0].reason
+    assert [(post.title, post.published) for post in stored_posts(workspace)] == [("简介", None)]
+
+
+def test_under_a_tight_limit_new_posts_come_in_and_rounds_still_end(workspace, site):
+    site.add_posts(range(14))
+    sections = {f"/section/{n}": f'<li><a href="/post/{n}">第{n}次</a></li>' for n in range(14)}
+    site.pages |= sections
+    site.list_on_home(*sections)
+    recrawl(workspace, site)
+    site.add_posts([99])
+    site.list_on_home(*sections, "/post/99")
+    site.pages |= {f"/post/{n}": GONE for n in range(12)}
+    report = recrawl(workspace, site, max_pages=10, confirm=True)
+    assert "/post/99" in by_path(workspace)
+    for _ in range(8):
+        report = report if report.removed else recrawl(workspace, site, max_pages=10, confirm=True)
+    assert by_path(workspace).keys() == {"/post/12", "/post/13", "/post/99"}
+
+
+def test_an_alias_that_shows_another_post_is_an_alias_no_more(workspace, site):
+    site.pages |= dict.fromkeys(["/a", "/copy"], article("通知", "周一开会。"))
+    site.list_on_home("/a", "/copy")
+    recrawl(workspace, site)
+    site.pages["/copy"] = article("喜报", "比赛夺冠。")
+    recrawl(workspace, site)
+    assert {path: post.aliases for path, post in by_path(workspace).items()} == {
+        "/a": (),
+        "/copy": (),
+    }

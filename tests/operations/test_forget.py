@@ -4,7 +4,9 @@ from hypothesis import strategies as st
 
 from corpus.cache import FEATURES, OCR, caches_in
 from corpus.digests import sha256
+from corpus.ledger import Ledger
 from corpus.marks import Marks, fold
+from corpus.posts import current_posts
 from corpus.records import Post, Text
 from corpus.settings import BackboneSettings
 from corpus.takedowns import lift_takedown, order_takedown, pending_takedowns
@@ -145,7 +147,8 @@ def test_it_is_hidden_at_once_while_another_writer_works(workspace, two_models, 
         assert len(searchable(workspace, settings, "images")) == 4
         assert SECRET not in str(list(post_records(workspace, workspace.snapshot())))
         assert export_shards(workspace, settings, Choice(), tmp_path / "out").samples == 4
-        assert read_status(workspace, settings).posts == 5
+        status = read_status(workspace, settings)
+        assert (status.posts, status.indexed_posts, status.indexed_images) == (5, 5, 4)
     run_steps(workspace, settings, names=["prepare"])
     assert files_holding(workspace, SECRET) == []
 
@@ -233,6 +236,10 @@ def test_a_hashed_phrase_matches_just_where_the_plain_one_would(phrase, text, is
         ("李 明", True),
         ("王芳，李明", True),
         ("王芳 李明", True),
+        ("文/李明 图/王芳", True),
+        ("李明（计算机学院）", True),
+        ("通讯员李明", True),
+        ("李明教授", True),
         ("李明远", False),
         (None, False),
     ],
@@ -241,3 +248,53 @@ def test_an_author_is_a_whole_name_in_the_byline(byline, is_named):
     assert (
         Marks.naming(authors=["李明"]).censor(Post("s", title="t", author=byline)) is None
     ) is is_named
+
+
+def test_copies_go_only_within_the_source_and_all_are_listed(workspace, settings, tmp_path):
+    def table(name, *numbers):
+        rows = [{"url": f"http://{name}/{n}", "image": 7, "text": "同文"} for n in numbers]
+        return write_table(tmp_path / f"{name}.csv", rows)
+
+    run_steps(workspace, settings, [table("a", 1), table("b", 1, 2)], ["import_"])
+    done = forget(workspace, settings, naming(settings, urls="http://b/1"), None)
+    assert {post.url for post in done.posts} == {"http://b/1", "http://b/2"}
+    assert [post.url for post in stored_posts(workspace)] == ["http://a/1"]
+
+
+def test_a_post_stays_out_when_it_moves_and_is_touched_up_and_returns_when_lifted(
+    workspace, settings, sources, site
+):
+    def crawl():
+        run_steps(workspace, settings, sources[:1], ["crawl"])
+        return len(stored_posts(workspace))
+
+    crawl()
+    marks = naming(settings, urls=f"{site.url}/post/2")
+    takedown = forget(workspace, settings, marks, None).takedown
+    with workspace.writing() as writer:
+        lift_takedown(writer, takedown)
+    assert crawl() == 4
+    forget(workspace, settings, marks, None)
+    site.pages["/new"] = site.pages["/post/2"].replace("顺利", "圆满")
+    site.list_on_home("/new")
+    assert crawl() == 3
+
+
+def test_what_a_killed_first_crawl_left_is_erased_too(workspace, settings):
+    with workspace.writing():
+        workspace.series("journals", "s").append({"bodies.pack": SECRET.encode()})
+        ledger = workspace.series("ledgers", "s")
+        workspace.store.put(f"{ledger.kind}/0000000001/stray.json", SECRET.encode())
+        Ledger(ledger).save()
+    assert forget(workspace, settings, naming(settings, phrases=SECRET), None).is_erased
+    assert files_holding(workspace, SECRET) == []
+
+
+def test_erasing_one_post_brings_back_no_older_version_of_another(workspace, settings, tmp_path):
+    for text, others, steps in (("一", [], 2), ("二", [{"text": SECRET}], 2), ("三", [], 1)):
+        table = write_table(tmp_path / "t.csv", [{"url": "http://s/p", "text": text}, *others])
+        run_steps(workspace, settings, [table], ["import_", "prepare"][:steps])
+    forget(workspace, settings, naming(settings, phrases=SECRET), None)
+    assert [
+        post.texts for post in current_posts(workspace.shards, workspace.snapshot().shards)
+    ] == [("二",)]

@@ -117,3 +117,12 @@ def test_a_damaged_takedown_is_never_dropped_silently(copy, settings):
     verify(copy)
     with pytest.raises(WorkspaceError, match="give its `tuwen forget` again"):
         run_steps(copy, settings)
+
+
+def test_a_batch_without_a_shard_loses_no_post_with_its_tombstones(copy, settings, tmp_path):
+    run_steps(copy, settings, [write_table(tmp_path / "t.csv", captioned([50, 51]))], ["import_"])
+    before = stored_posts(copy)
+    flip(Path(copy.batches[copy.snapshot().batches[-1]].url("tombstones.parquet")))
+    verify(copy)
+    run_steps(copy, settings, names=["prepare"])
+    assert stored_posts(copy) == before

@@ -126,6 +126,7 @@ def test_an_operators_day(workspace, settings, tiny_flags, tmp_path):
         return tuwen(*arguments, "-w", workspace.location, flags=tiny_flags, code=code).stdout
 
     assert "train.seed changed from 0 to 2" in say("run", "--dry-run", "--set", "train.seed=2")
+    say("forget", "--source", "nwes", code=2)
     assert "would forget 1 post(s)" in say("forget", "--phrase", "PICTURE2", "--dry-run")
     takedown = json.loads(say("forget", "--url", tmp_path / "2.jpg", "--note", "工单 7", "--json"))
     assert (takedown["is_erased"], len(takedown["posts"])) == (True, 1)

@@ -121,6 +121,8 @@ def forget(
         invocation.answer({"lifted": lifted}, lambda: print(message))
         return
     marks = takedowns.marks_for(settings, *named)
+    if source:
+        takedowns.check_sources(workspace, settings, source)
     if dry_run:
         found = takedowns.preview(workspace, marks)
     else:
