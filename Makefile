@@ -12,7 +12,8 @@ test: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	$(BIN)/python -m tests.ocr_weights
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # Prints only the folder, for `export TUWEN_OCR__MODEL_DIR=$(make -s ocr-test-weights)`.
 ocr-test-weights: $(READY)
