@@ -52,6 +52,8 @@ class Source(Section):
     scope: tuple[re.Pattern[str], ...] = ()
     exclude: tuple[re.Pattern[str], ...] = ()
     delay: float | None = Field(None, ge=0)
+    cookies: Path | None = None
+    verify_tls: bool = True
     budget: Seconds | None = None
     max_age: Seconds | None = None
     encoding: str = "utf-8-sig"
@@ -220,7 +222,8 @@ def _read(file: Path) -> dict[str, Any]:
         raise InputError(f"{file}: cannot read the settings as UTF-8 TOML ({error})") from None
     # A scheduled run starts in any folder, so paths follow the file.
     sources = tree["sources"] if isinstance(tree.get("sources"), list) else []
-    for table, key in [(tree.get("ocr"), "model_dir"), *((source, "path") for source in sources)]:
+    places = [(source, key) for source in sources for key in ("path", "cookies")]
+    for table, key in [(tree.get("ocr"), "model_dir"), *places]:
         if isinstance(table, dict) and isinstance(table.get(key), str):
             table[key] = (file.parent / Path(table[key]).expanduser()).resolve()
     return tree

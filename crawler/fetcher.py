@@ -1,4 +1,4 @@
-"""Download through Scrapy as a good citizen: robots.txt, a steady pace, no stray redirect."""
+"""Get a URL: within robots.txt and the time budget, with no stray redirect, and only once."""
 
 import asyncio
 import math
@@ -8,23 +8,18 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import urljoin, urlsplit
 
 from protego import Protego
-from scrapy import Request
-from scrapy.core.engine import ExecutionEngine
-from scrapy.exceptions import DownloadCancelledError
 from scrapy.http import Headers, Response
 from scrapy.responsetypes import responsetypes
 
-from corpus.addresses import is_loopback
 from corpus.digests import digest
 from corpus.ledger import Validator
-from corpus.media import MAX_BYTES
 from corpus.records import url_id
-from corpus.settings import CrawlSettings
+from crawler.downloader import Downloader
+from crawler.failures import DisallowedError, FetchError, GoneError, OutageError
 from crawler.journal import Answer, Journal
-from crawler.urls import host_of, resolve, site_of
+from crawler.pace import OutOfTimeError
+from crawler.urls import resolve, site_of
 
-POLITE_DELAY = 1.0
-UNDELAYED_CONCURRENCY = 4
 MAX_REDIRECTS = 10
 REDIRECTS = (301, 302, 303, 307, 308)
 NOT_MODIFIED = 304
@@ -32,26 +27,6 @@ GONE = (404, 410)
 KEPT_HEADERS = ("Content-Type", "Location", "ETag", "Last-Modified", "Date")
 
 Permit = Callable[[str], Awaitable[bool]]
-
-
-class FetchError(Exception):
-    """The URL gives nothing, and asking again would not help."""
-
-
-class OutageError(FetchError):
-    """The URL gives nothing just now."""
-
-
-class DisallowedError(FetchError):
-    """The URL is not ours to fetch."""
-
-
-class GoneError(FetchError):
-    """The site says that there is no such page."""
-
-
-class OutOfTimeError(Exception):
-    """The source's time budget is spent."""
 
 
 @dataclass(frozen=True)
@@ -74,39 +49,12 @@ def validator_of(response: Response) -> Validator:
     return {name: value for name, value in validator.items() if isinstance(value, str) and value}
 
 
-def scrapy_settings(settings: CrawlSettings) -> dict[str, object]:
-    return {
-        "USER_AGENT": settings.user_agent,
-        "DEFAULT_REQUEST_HEADERS": {"Accept": "*/*", "Accept-Language": "zh-CN,zh;q=0.9,en;q=0.8"},
-        "DOWNLOAD_TIMEOUT": settings.timeout,
-        "DOWNLOAD_MAXSIZE": MAX_BYTES,
-        "DOWNLOAD_WARNSIZE": 0,
-        "DOWNLOAD_DELAY_JITTER": 0,
-        "RESPONSE_MAX_ACTIVE_SIZE": 0,  # the walk's windows bound what is in memory
-        # Fetcher does these itself, so that every hop is checked, robots.txt's own included.
-        "ROBOTSTXT_OBEY": False,
-        "REDIRECT_ENABLED": False,
-        "METAREFRESH_ENABLED": False,
-        # These would open ports, or fetch the public suffix list.
-        "TELNETCONSOLE_ENABLED": False,
-        "REMOTE_CONTROL_ENABLED": False,
-        "COOKIES_ENABLED": False,
-        "LOG_LEVEL": "CRITICAL",
-    }
-
-
 class Fetcher:
     def __init__(
-        self,
-        engine: ExecutionEngine,
-        user_agent: str,
-        delay: float | None,
-        budget: float | None,
-        journal: Journal,
+        self, downloader: Downloader, user_agent: str, budget: float | None, journal: Journal
     ) -> None:
-        self._engine = engine
+        self._downloader = downloader
         self._user_agent = user_agent
-        self._delay = delay
         self._budget = math.inf if budget is None else budget
         self._started = time.monotonic()
         self._journal = journal
@@ -137,8 +85,6 @@ class Fetcher:
             status, location = response.status, response.headers.get("Location")
             if status == 200 or (status == NOT_MODIFIED and errand.validator):
                 return response
-            if status >= 500 or status in (408, 429):
-                raise OutageError(f"HTTP {status}")
             if status not in REDIRECTS or not location:
                 is_same_page = url_id(errand.url) == page
                 raise (GoneError if status in GONE and is_same_page else FetchError)(
@@ -154,34 +100,21 @@ class Fetcher:
     async def _replay_or_download(self, errand: Errand) -> Response:
         request = digest(errand.url, errand.validator)
         if errand.page and (answer := self._journal.replay(errand.page, request)):
-            headers = Headers(answer.headers, encoding="latin-1")
-            kind = responsetypes.from_args(headers=headers, url=errand.url, body=answer.body)
-            return kind(errand.url, answer.status, headers, answer.body)
+            kept = Headers(answer.headers, encoding="latin-1")
+            kind = responsetypes.from_args(headers=kept, url=errand.url, body=answer.body)
+            return kind(errand.url, answer.status, kept, answer.body)
         if (seconds := self._seconds_left) <= 0:
             raise OutOfTimeError
+        headers = errand.validator | ({"Referer": errand.referer} if errand.referer else {})
         try:
             async with asyncio.timeout(seconds if math.isfinite(seconds) else None):
-                response = await self._download(errand)
+                response = await self._downloader.download(errand.url, headers)
         except TimeoutError:
             raise OutOfTimeError from None
         if errand.page and response.status < 400:
             answer = Answer(response.status, _kept_headers(response), response.body)
             self._journal.record(errand.page, request, answer)
         return response
-
-    async def _download(self, errand: Errand) -> Response:
-        url = errand.url
-        self._slow_to(url, 0)
-        meta: dict[str, object] = {"download_slot": site_of(url)}
-        if is_loopback(host_of(url)):
-            meta["proxy"] = None
-        headers = errand.validator | ({"Referer": errand.referer} if errand.referer else {})
-        try:
-            return await self._engine.download_async(Request(url, headers=headers, meta=meta))
-        except DownloadCancelledError:
-            raise FetchError(f"over the limit of {MAX_BYTES >> 20} MB") from None
-        except Exception as error:  # DNS, TLS, a refusal, a time-out: Scrapy has retried them
-            raise OutageError(str(error).rstrip(".") or type(error).__name__) from None
 
     async def _robots_allow(self, url: str) -> bool:
         address = urljoin(url, "/robots.txt")
@@ -201,19 +134,8 @@ class Fetcher:
         except FetchError:
             return Protego.parse("")
         rules = Protego.parse(response.body.decode("utf-8-sig", errors="replace"))
-        self._slow_to(address, rules.crawl_delay(self._user_agent) or 0)
+        self._downloader.pace(address).slow_to(rules.crawl_delay(self._user_agent) or 0)
         return rules
-
-    def _slow_to(self, url: str, seconds: float) -> None:
-        """Sources that share a site share its pace, which only ever gets slower."""
-        default = 0 if is_loopback(host_of(url)) else POLITE_DELAY
-        downloader, site = self._engine.downloader, site_of(url)
-        current = downloader.per_slot_settings.get(site, {}).get("delay", 0)
-        delay = max(current, seconds, default if self._delay is None else self._delay)
-        concurrency = 1 if delay else UNDELAYED_CONCURRENCY
-        downloader.per_slot_settings[site] = {"delay": delay, "concurrency": concurrency}
-        if slot := downloader.slots.get(site):
-            slot.delay, slot.concurrency = delay, concurrency
 
 
 def _kept_headers(response: Response) -> dict[str, str]:

@@ -14,15 +14,8 @@ from corpus.marks import Marks
 from corpus.media import measure
 from corpus.records import Media, Post, url_id
 from crawler.extraction import is_picture
-from crawler.fetcher import (
-    NOT_MODIFIED,
-    DisallowedError,
-    Errand,
-    Fetcher,
-    FetchError,
-    OutageError,
-    validator_of,
-)
+from crawler.failures import DisallowedError, FetchError, OutageError
+from crawler.fetcher import NOT_MODIFIED, Errand, Fetcher, validator_of
 from crawler.urls import Scope, host_of
 
 INLINE = "data:"

@@ -8,7 +8,7 @@ from corpus.ledger import Entry
 from corpus.marks import Marks
 from corpus.records import url_id
 from crawler.aliases import AliasMerger
-from crawler.fetcher import GoneError, OutageError
+from crawler.failures import GoneError, OutageError
 from crawler.reading import Reading
 from crawler.stand_ins import is_gutted, is_rewritten
 

@@ -1,9 +1,6 @@
 """Crawl one source: pages in; batches, a ledger and a report out."""
 
 from collections.abc import Callable
-from contextlib import suppress
-
-from scrapy.core.engine import ExecutionEngine
 
 from corpus.batches import BatchWriter, Version
 from corpus.records import SetAside
@@ -11,12 +8,14 @@ from corpus.reports import SourceReport, add_batch, read_standing
 from corpus.settings import Source
 from corpus.takedowns import read_marks
 from corpus.workspace import JOURNALS, Writer
-from crawler.fetcher import Fetcher, OutOfTimeError
+from crawler.downloader import Downloader
+from crawler.fetcher import Fetcher
 from crawler.frontier import Frontier
 from crawler.images import ImageFetcher
 from crawler.journal import Journal
 from crawler.memory import Memory
 from crawler.messages import Order
+from crawler.pace import OutOfTimeError
 from crawler.reading import Reader
 from crawler.recorder import Recorder
 from crawler.removals import Removals
@@ -33,7 +32,7 @@ class SiteCrawl:
         self,
         source: Source,
         order: Order,
-        engine: ExecutionEngine,
+        downloader: Downloader,
         writer: Writer,
         known: dict[str, Version],
     ) -> None:
@@ -46,9 +45,8 @@ class SiteCrawl:
         self._memory = Memory(workspace, source, known)
         entries = self._memory.entries
         self._journal = Journal(workspace.series(JOURNALS, source.name))
-        delay = settings.delay if source.delay is None else source.delay
         budget = settings.budget if source.budget is None else source.budget
-        fetcher = Fetcher(engine, settings.user_agent, delay, budget, self._journal)
+        fetcher = Fetcher(downloader, settings.user_agent, budget, self._journal)
         self._batches = BatchWriter(workspace.batches, known, self._publish)
         self._frontier = Frontier(entries, self._scope, forgotten, self._last.cursor)
         self._walk = Walk(fetcher, self._scope, self._frontier, settings.max_pages)
@@ -64,11 +62,12 @@ class SiteCrawl:
         self._unsaved_pages = 0
 
     async def run(self, on_page: Callable[[], None]) -> SourceReport:
-        is_complete = False
+        is_complete, turned_away = False, ""
         try:
-            with suppress(OutOfTimeError):
-                await self._crawl(on_page)
-                is_complete = not self._pages_left
+            await self._crawl(on_page)
+            is_complete = not self._pages_left
+        except OutOfTimeError as cause:
+            turned_away = str(cause)
         except UnreachableError as cause:
             return SourceReport(name=self._name, error=str(cause), cursor=self._last.cursor)
         recorder, entries = self._recorder, self._memory.entries
@@ -96,7 +95,7 @@ class SiteCrawl:
                 for entry in entries.values()
                 for problem in entry.problems
             ),
-            error=None if removed else error,
+            error=turned_away or (None if removed else error),
         )
         # What a first crawl has learned from a login wall is not worth keeping.
         if not error or self._removals.posts or removed:

@@ -13,6 +13,12 @@ from corpus.settings import Source
 DEFAULT_PORTS = {"http": 80, "https": 443}
 FILE_SUFFIXES = frozenset(f".{name}" for name in (*IGNORED_EXTENSIONS, "xml", "wps", "txt", "bib"))
 TRACKING = re.compile(r"(utm_\w+|spm|phpsessid|jsessionid)=", re.IGNORECASE)
+# Followed with the user's cookies, such a link would act in their name.
+ACTIONS = re.compile(
+    r"log_?-?(out|off)|sign_?-?out|delete|remove|cancel|unsubscribe|(?<![a-z])(del|exit|quit|"
+    r"(un)?follow|like|vote|join)(?![a-z])",
+    re.IGNORECASE,
+)
 PATH_SESSION = re.compile(r";jsessionid=[^/]*", re.IGNORECASE)
 
 
@@ -60,5 +66,7 @@ class Scope:
 
     def has_page(self, url: str) -> bool:
         if not self.is_on_site(url) or is_file(url) or self.excludes(url):
+            return False
+        if self._source.cookies and ACTIONS.search(urlsplit(url)._replace(netloc="").geturl()):
             return False
         return not self._source.scope or any(rule.search(url) for rule in self._source.scope)

@@ -11,7 +11,8 @@ from scrapy.http import HtmlResponse, Response
 from w3lib.encoding import html_body_declared_encoding
 
 from corpus.ledger import Validator
-from crawler.fetcher import NOT_MODIFIED, Errand, Fetcher, FetchError, validator_of
+from crawler.failures import FetchError
+from crawler.fetcher import NOT_MODIFIED, Errand, Fetcher, validator_of
 from crawler.frontier import Frontier
 from crawler.page import Page, parse_page
 from crawler.urls import Scope

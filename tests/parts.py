@@ -99,7 +99,7 @@ def make_tiny_backbone(folder, seed=0):
 class Site:
     """A web server. `pages` maps a path to HTML, to bytes, or to (status, headers, body)."""
 
-    def __init__(self, host="127.0.0.1"):
+    def __init__(self, host="127.0.0.1", tls=None):
         self.pages = {}
         self.requests = []
         self.answers = []
@@ -133,7 +133,11 @@ class Site:
                 pass
 
         self._server = ThreadingHTTPServer((host, 0), Handler)
-        self.url = f"http://{host}:{self._server.server_port}"
+        self.port = self._server.server_port
+        self.url = f"http://{host}:{self.port}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+            self.url = f"https://localhost:{self.port}"
 
     @property
     def paths(self):

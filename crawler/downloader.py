@@ -1,0 +1,104 @@
+"""One request through Scrapy's downloader: at the site's pace, with its cookies, tried again."""
+
+from collections import defaultdict
+
+from scrapy import Request
+from scrapy.core.engine import ExecutionEngine
+from scrapy.exceptions import DownloadCancelledError
+from scrapy.http import Response
+
+from corpus.addresses import is_loopback
+from corpus.media import MAX_BYTES
+from corpus.settings import CrawlSettings, Source
+from crawler.cookies import read_cookies
+from crawler.failures import FetchError, OutageError
+from crawler.pace import POLITE_DELAY, UNDELAYED_CONCURRENCY, Pace
+from crawler.resolver import GuardedResolver
+from crawler.urls import Scope, host_of, site_of
+
+ATTEMPTS = 3
+BAD_CERTIFICATE = (
+    "its TLS certificate cannot be verified; give your CA in SSL_CERT_FILE or, if you trust the "
+    "way there, set the source's verify_tls to false"
+)
+
+Paces = defaultdict[str, Pace]
+
+
+def scrapy_settings(settings: CrawlSettings) -> dict[str, object]:
+    return {
+        "USER_AGENT": settings.user_agent,
+        "DEFAULT_REQUEST_HEADERS": {"Accept": "*/*", "Accept-Language": "zh-CN,zh;q=0.9,en;q=0.8"},
+        "DOWNLOAD_TIMEOUT": settings.timeout,
+        "DOWNLOAD_MAXSIZE": MAX_BYTES,
+        "DOWNLOAD_WARNSIZE": 0,
+        "DOWNLOAD_DELAY": 0,
+        "CONCURRENT_REQUESTS_PER_DOMAIN": UNDELAYED_CONCURRENCY,
+        "RESPONSE_MAX_ACTIVE_SIZE": 0,  # the walk's windows bound what is in memory
+        "TWISTED_DNS_RESOLVER": GuardedResolver,
+        # We do these ourselves, so that every hop and every retry is checked and paced.
+        "ROBOTSTXT_OBEY": False,
+        "REDIRECT_ENABLED": False,
+        "METAREFRESH_ENABLED": False,
+        "RETRY_ENABLED": False,
+        # These would open ports, or fetch the public suffix list.
+        "TELNETCONSOLE_ENABLED": False,
+        "REMOTE_CONTROL_ENABLED": False,
+        "COOKIES_ENABLED": False,
+        "LOG_LEVEL": "CRITICAL",
+    }
+
+
+class Downloader:
+    def __init__(
+        self, engine: ExecutionEngine, paces: Paces, source: Source, settings: CrawlSettings
+    ) -> None:
+        self._engine = engine
+        self._paces = paces
+        self._delay = settings.delay if source.delay is None else source.delay
+        self._scope = Scope(source)
+        self._cookies = read_cookies(source.cookies) if source.cookies else []
+
+    def pace(self, url: str) -> Pace:
+        pace = self._paces[site_of(url)]
+        default = 0 if is_loopback(host_of(url)) else POLITE_DELAY
+        pace.slow_to(default if self._delay is None else self._delay)
+        return pace
+
+    async def download(self, url: str, headers: dict[str, str]) -> Response:
+        for _ in range(ATTEMPTS - 1):
+            try:
+                return await self._attempt(url, headers)
+            except OutageError:
+                continue
+        return await self._attempt(url, headers)
+
+    async def _attempt(self, url: str, headers: dict[str, str]) -> Response:
+        meta: dict[str, object] = {"download_slot": site_of(url)}
+        if is_loopback(host_of(url)):
+            meta["proxy"] = None
+        pace = self.pace(url)
+        async with pace.turn():
+            try:
+                request = Request(url, headers=headers | self._cookie_header(url), meta=meta)
+                response = await self._engine.download_async(request)
+            except DownloadCancelledError:
+                raise FetchError(f"over the limit of {MAX_BYTES >> 20} MB") from None
+            except Exception as error:  # DNS, TLS, a refusal, a time-out
+                raise OutageError(_describe(error)) from None
+            if response.status >= 500 or response.status in (408, 429):
+                retry_after = response.headers.get("Retry-After")
+                pace.heed(response.status, retry_after.decode("latin-1") if retry_after else None)
+                raise OutageError(f"HTTP {response.status}")
+        return response
+
+    def _cookie_header(self, url: str) -> dict[str, str]:
+        """A browser's export holds every site's cookies; only the source's own are ever sent."""
+        sent = [f"{cookie.name}={cookie.value}" for cookie in self._cookies if cookie.goes_to(url)]
+        return {"Cookie": "; ".join(sent)} if sent and self._scope.is_on_site(url) else {}
+
+
+def _describe(error: Exception) -> str:
+    said = str(error).rstrip(".") or type(error).__name__
+    is_certificate = "certificate verify failed" in said or "VerificationError" in said
+    return BAD_CERTIFICATE if is_certificate else said

@@ -1,0 +1,155 @@
+import ssl
+import time
+from email.utils import formatdate
+from itertools import chain, repeat
+
+import pytest
+import trustme
+
+from corpus.settings import CrawlSettings, Source
+from crawler.cookies import Cookie
+from crawler.step import crawl
+from tests.crawler.test_crawl import run_crawl
+from tests.parts import Site, article, files_holding, picture, stored_posts
+
+# To the early check, rebinding.test shows a public address; to the connection, this machine's.
+STUB_RESOLVER = """
+import socket
+
+real = socket.getaddrinfo
+socket.gethostbyname = lambda name: "127.0.0.1"
+
+def getaddrinfo(host, *rest, **options):
+    name = host.decode() if isinstance(host, bytes) else host
+    return real("8.8.8.8" if name == "rebinding.test" else "127.0.0.1", *rest, **options)
+
+socket.getaddrinfo = getaddrinfo
+"""
+
+
+@pytest.fixture
+def campus(site, tmp_path, monkeypatch):
+    """The site under a name, and so not known to be on loopback. Every connection stays there."""
+    (tmp_path / "sitecustomize.py").write_text(STUB_RESOLVER)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    monkeypatch.setenv("no_proxy", "*")
+    return f"http://campus.test:{site.port}"
+
+
+def refuse_once(site, path, answer):
+    """`answer` is called for the first request; later ones get the page."""
+    answers = chain([answer], repeat(lambda page=site.pages[path]: page))
+    site.pages[path] = lambda: next(answers)()
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        lambda: {"Retry-After": "1"},
+        lambda: {"Retry-After": formatdate(time.time() + 2, usegmt=True)},
+        dict,
+    ],
+    ids=["seconds", "date", "none"],
+)
+def test_a_site_that_says_too_many_is_left_alone_for_a_while(workspace, site, headers):
+    site.add_posts(range(2))
+    refuse_once(site, "/post/0", lambda: (429, headers(), b""))
+    run_crawl(workspace, site.url, delay=0.01)
+    refused = site.paths.index("/post/0")
+    assert site.requests[refused + 1][1] - site.requests[refused][1] > 0.9
+    assert len(stored_posts(workspace)) == 2
+
+
+def test_a_long_retry_after_ends_the_crawl_and_the_next_goes_on(workspace, site):
+    site.add_posts(range(5))
+    refuse_once(site, "/post/2", lambda: (503, {"Retry-After": "7200"}, b""))
+    (report,) = run_crawl(workspace, site.url, delay=0.01).reports
+    assert "left alone for 120 min" in report.error
+    assert site.paths[-1] == "/post/2"
+    run_crawl(workspace, site.url)
+    assert (len(stored_posts(workspace)), site.paths.count("/post/0")) == (5, 1)
+
+
+def test_a_campus_host_may_be_private_but_no_page_leads_to_another(workspace, site, campus):
+    with Site() as inside:
+        inside.pages["/a.jpg"] = picture(2)
+        hosts = ["intranet.test", "rebinding.test", "127.0.0.1", "localhost"]
+        away = [f"http://{host}:{inside.port}/a.jpg" for host in hosts]
+        site.pages["/"] = article("通知", "正文。", "/own.jpg", "/moved.jpg", *away)
+        site.pages |= {"/own.jpg": picture(1), "/moved.jpg": (302, {"Location": away[1]}, b"")}
+        (report,) = run_crawl(workspace, campus, delay=0).reports
+        assert inside.requests == []
+    assert (len(stored_posts(workspace)[0].media), len(report.set_aside)) == (1, 5)
+
+
+def test_cookies_go_to_their_own_site_alone_and_are_stored_nowhere(workspace, site, tmp_path):
+    file = tmp_path / "cookies.txt"
+    lines = [
+        "\ufeff# Netscape HTTP Cookie File",
+        "",
+        "#HttpOnly_127.0.0.1\tFALSE\t/\tFALSE\t0\tsession\thush-hush",
+        ".bank.example\tTRUE\t/\tFALSE\t0\tother\thush-hush",
+    ]
+    file.write_text("\r\n".join(lines), newline="")
+    site.add_posts([1])
+    site.list_on_home("/post/1", "/user/logout.html", "/deletePost?id=1")
+    with Site() as other:
+        other.add_posts([2])
+        sources = [
+            Source(name="mine", urls=[site.url], cookies=file),
+            Source(name="other", urls=[other.url]),
+        ]
+        with workspace.writing() as writer:
+            crawl(writer, sources, CrawlSettings())
+    assert {headers["Cookie"] for _, _, headers in site.requests} == {"session=hush-hush"}
+    assert {headers["Cookie"] for _, _, headers in other.requests} == {None}
+    assert site.paths == ["/robots.txt", "/", "/post/1", "/1.jpg"]
+    assert files_holding(workspace, "hush-hush") == []
+
+    file.write_text("session=hush-hush")
+    (report,) = run_crawl(workspace, site.url, cookies=file).reports
+    assert "line 1" in report.error
+    assert "hush" not in report.error
+
+
+@pytest.mark.parametrize(
+    ("changes", "url", "is_sent"),
+    [
+        ({}, "http://www.a.edu/team/1", True),
+        ({}, "http://nota.edu/team/1", False),
+        ({}, "http://a.edu/teamwork", False),
+        ({"subdomains": "FALSE"}, "http://www.a.edu/team", False),
+        ({"secure": "TRUE"}, "http://a.edu/team", False),
+        ({"secure": "TRUE"}, "https://a.edu/team", True),
+        ({"expires": "1"}, "http://a.edu/team", False),
+    ],
+)
+def test_a_cookie_keeps_to_its_host_path_scheme_and_time(changes, url, is_sent):
+    cookie = Cookie(".a.edu", "TRUE", "/team", "FALSE", "0", "name", "value")
+    assert cookie._replace(**changes).goes_to(url) is is_sent
+
+
+def test_a_certificate_is_verified_unless_its_source_says_otherwise(
+    workspace, tmp_path, monkeypatch
+):
+    authority = trustme.CA()
+
+    def serve(name):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        authority.issue_cert(name).configure_cert(context)
+        return Site(tls=context)
+
+    def errors(**sources):
+        with workspace.writing() as writer:
+            chosen = [Source(name=name, **fields) for name, fields in sources.items()]
+            return {r.name: r.error for r in crawl(writer, chosen, CrawlSettings()).reports}
+
+    with serve("localhost") as right, serve("another.example") as wrong:
+        right.add_posts([1])
+        wrong.add_posts([2])
+        found = errors(strict={"urls": [right.url]}, lax={"urls": [right.url], "verify_tls": False})
+        assert ("SSL_CERT_FILE" in found["strict"], found["lax"]) == (True, None)
+        authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        found = errors(right={"urls": [right.url]}, wrong={"urls": [wrong.url]})
+        assert (found["right"], "cannot be verified" in found["wrong"]) == (None, True)
