@@ -57,6 +57,7 @@ class Source(Section):
     budget: Seconds | None = None
     max_age: Seconds | None = None
     encoding: str = "utf-8-sig"
+    columns: dict[str, tuple[str, ...]] = {}
 
     @property
     def places(self) -> list[str]:
@@ -83,6 +84,16 @@ class Source(Section):
         except LookupError as error:
             raise ValueError(str(error)) from None
         return encoding
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _are_importable(cls, columns: object) -> object:
+        if not isinstance(columns, dict):
+            return columns
+        known = ("image", "text", "title", "label", "split", "url", "author", "published")
+        if unknown := next((f'"{column}"' for column in columns if column not in known), None):
+            raise ValueError(f"{unknown} is not one of {', '.join(known)}; write it as text=NAME")
+        return {key: [name] if isinstance(name, str) else name for key, name in columns.items()}
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
@@ -189,13 +200,21 @@ class Settings(Section):
         targets: Sequence[str | Source],
         encoding: str | None = None,
         budget: str | None = None,
+        columns: Sequence[str] | None = None,
     ) -> Self:
         """These settings for the given source names, URLs and paths; none means every source."""
         chosen = [self.source_for(item) if isinstance(item, str) else item for item in targets]
         sources = {source.name: dict(source) for source in chosen or self.sources}.values()
         given = {"encoding": encoding, "budget": budget}
         override = {key: value for key, value in given.items() if value}
-        return _validated(type(self), dict(self, sources=[item | override for item in sources]))
+        mapped: dict[str, list[str]] = {}
+        for flag in columns or ():
+            column, equals, name = flag.partition("=")
+            if not equals:
+                raise InputError(f'--column "{flag}": write it as text=NAME')
+            mapped.setdefault(column.strip().lower(), []).append(name)
+        changed = [item | override | {"columns": item["columns"] | mapped} for item in sources]
+        return _validated(type(self), dict(self, sources=changed))
 
     def source_for(self, target: str) -> Source:
         """A configured source keeps its rules, whether it is named or its place is given."""

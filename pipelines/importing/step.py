@@ -1,5 +1,6 @@
 """The `import` step."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,16 +10,17 @@ from corpus import media, progress
 from corpus.batches import BatchWriter, current_versions
 from corpus.digests import sha256
 from corpus.errors import InputError, UnreadableError
+from corpus.marks import Marks
 from corpus.records import Post, SetAside, storable
 from corpus.reports import Intake, SourceReport, add_batch, add_report
 from corpus.settings import Source
 from corpus.takedowns import read_marks
 from corpus.workspace import FILES, Workspace, Writer
-from pipelines.importing import tables
+from pipelines.importing.embedded import EmbeddedImages
 from pipelines.importing.files import FileChecksums
+from pipelines.importing.formats import read_rows
 from pipelines.importing.grouping import merge_rows
-from pipelines.importing.rows import RowReader, images_in
-from pipelines.importing.tables import Row
+from pipelines.importing.rows import Row, RowReader
 
 
 def import_sources(writer: Writer, sources: Sequence[Source]) -> Intake:
@@ -39,6 +41,7 @@ class Import:
         self._source, self._path = source, source.path
         self._batches = batches
         self._files = FileChecksums(workspace.series(FILES, source.name))
+        self._embedded = EmbeddedImages()
         self._forgotten = read_marks(workspace)
         self._set_aside: list[SetAside] = []
         self._present: set[str] = set()
@@ -46,14 +49,17 @@ class Import:
 
     def run(self) -> SourceReport:
         name, changed = self._source.name, 0
+        self._embedded.keeps_bytes = True  # `news` alone has no use for them
         try:
             for post in self.news():
                 self._files.save()
                 stored = tuple(replace(item, url=storable(item.url)) for item in post.media)
-                self._batches.add(replace(post, media=stored), _read_media(post))
+                self._batches.add(replace(post, media=stored), self._read_media(post))
                 changed += 1
         except (InputError, OSError) as error:
             return SourceReport(name=name, changed=changed, error=str(error), is_input_error=True)
+        finally:
+            self._embedded.close()
         self._files.save()
         for post_id in self._replaced():
             self._batches.remove(post_id)
@@ -101,47 +107,39 @@ class Import:
         ):
             return False
         was_at = Path(old.media_url)
-        return was_at.is_absolute() and not was_at.exists()
+        # An embedded image's place goes on from the path of the file that holds it.
+        return was_at.is_absolute() and not any(map(os.path.isfile, (was_at, *was_at.parents)))
 
     def _read_rows(self) -> Iterator[Post]:
-        folder = self._path if self._path.is_dir() else self._path.parent
-        reader = RowReader(self._source.name, folder, self._files)
+        reader = RowReader(self._source.name, self._files, self._embedded)
         with progress.bar(f"import {self._path.name}: rows") as advance:
-            for where, row in self._rows():
+            for row in read_rows(self._path, self._source):
                 try:
-                    yield reader.post(row)
+                    post = reader.post(row)
                 except UnreadableError as error:
-                    reason = f"{where}: {error}"
+                    reason = f"{row.where}: {error}"
                     if not self._forgotten.has_phrase_of(reason):
                         self._set_aside.append(SetAside(source=self._source.name, reason=reason))
+                else:
+                    if row.embedded and self._forgotten:
+                        self._forget_copies(row, post)
+                    yield post
                 advance(1)
 
-    def _rows(self) -> Iterator[tuple[str, Row]]:
-        path = self._path
-        if not path.exists():
-            raise InputError(
-                f"{path} does not exist (a site's URL starts with http:// or https://)"
-            )
-        if path.is_dir():
-            if table := next(
-                (p for p in sorted(path.iterdir()) if p.suffix in tables.SUFFIXES), None
-            ):
-                progress.note(f"{path.name}: importing bare images; for captions, import {table}")
-            for image in images_in(path):
-                yield str(path), {"image": [str(image.relative_to(path))]}
-        elif path.suffix.lower() in media.SUFFIXES:
-            yield str(path.parent), {"image": [path.name]}
-        elif path.suffix.lower() in tables.SUFFIXES:
-            for number, row in tables.read_table(path, self._source.encoding):
-                yield f"{path} row {number}", row
-        else:
-            kinds = ", ".join(tables.SUFFIXES)
-            raise InputError(f"{path.name} cannot be imported: give a table ({kinds}) or images")
+    def _forget_copies(self, row: Row, post: Post) -> None:
+        """Shards hold resized copies, whose checksums and ids no takedown has met."""
+        marks = self._forgotten
+        copies = zip(row.embedded, post.media[-len(row.embedded) :], strict=True)
+        images = frozenset(item.sha256 for copy, item in copies if copy.original in marks.images)
+        posts = frozenset([post.id] if row.former_id in marks.posts else [])
+        if images or posts:
+            self._forgotten |= Marks(images=images, posts=posts)
 
-
-def _read_media(post: Post) -> dict[str, bytes]:
-    files = {item.sha256: media.read_file(Path(item.url)) for item in post.media}
-    for item in post.media:
-        if sha256(files[item.sha256]) != item.sha256:
-            raise InputError(f"{item.url} changed during the import; run it again")
-    return files
+    def _read_media(self, post: Post) -> dict[str, bytes]:
+        files = {}
+        for item in post.media:
+            data = self._embedded.read(item.sha256)
+            files[item.sha256] = media.read_file(Path(item.url)) if data is None else data
+            if sha256(files[item.sha256]) != item.sha256:
+                raise InputError(f"{item.url} changed during the import; run it again")
+        return files

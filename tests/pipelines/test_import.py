@@ -74,7 +74,7 @@ def test_a_table_as_people_save_it_gives_the_same_posts(workspace, folder, name,
     ("name", "data", "cause"),
     [
         ("a.csv", CLEAN.encode("gbk"), "--encoding"),
-        ("a.csv", b"file,caption\na,b", "no header line"),
+        ("a.csv", b"one,two\na,b", "no header line"),
         ("a.csv", b"text,title\nfine,fine\nred, fast,car", "row 3 has 3 cells"),
         ("a.csv", b'text\nfine\n"never closed\nswallowed', "row 3"),
         ("a.csv", b"video,text\na.mp4,b", "video column"),

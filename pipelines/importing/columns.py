@@ -1,0 +1,197 @@
+"""Which of a table's columns is the image, the text and so on, and the text of their cells."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from itertools import zip_longest
+
+from corpus import progress
+from corpus.errors import InputError
+from corpus.records import storable
+
+# Spelled without spaces, hyphens and underscores, as `_synonym` looks them up.
+_SYNONYMS = {
+    "image": "image images img imagepath imgpath imagefile imagename imagefilename file filename "
+    "filepath path photo picture jpg 图片 图像 照片 配图 图片路径 图像路径 图片文件 图片名 "
+    "图片名称 图片文件名 文件 文件名 文件路径 路径",
+    "text": "text texts txt caption captions description content body sentence sentences alttext "
+    "正文 文本 文字 内容 描述 说明 图片描述 图片说明 图注 配文",
+    "title": "headline heading 标题 题目 文章标题 新闻标题",
+    "label": "class category classname 标签 类别 分类",
+    "split": "subset partition 划分 数据划分 数据集划分 子集",
+    "url": "link permalink pageurl posturl articleurl 链接 网址 原文链接 文章链接 页面链接",
+    "author": "authors byline creator 作者 发布者 发布人 撰稿人",
+    "published": "date pubdate publishdate publisheddate publishtime publishedat publicationdate "
+    "日期 时间 发布时间 发布日期 发表时间 发表日期",
+}
+SYNONYMS = {name: column for column, names in _SYNONYMS.items() for name in names.split()}
+AMBIGUOUS = {
+    **dict.fromkeys(("name", "名称", "名字"), ("image", "title")),
+    **dict.fromkeys(("location", "address", "地址"), ("image", "url")),
+}
+COLUMNS = frozenset(_SYNONYMS)
+CONTENT_COLUMNS = frozenset({"image", "text", "title"})
+OTHER_MEDIA_COLUMNS = frozenset({"video", "audio", "image_b"})
+# What `export posts` writes. Its `images` are addresses and checksums, not files.
+EXPORTED_POSTS = frozenset({"images", "aliases", "texts", "source"})
+HEADER_WITHIN_ROWS = 20
+
+Cells = dict[str, list[str]]
+"""A row's filled cells by column. There may be several images or texts."""
+
+
+class Columns:
+    """Of one file. A mapped name beats the column's own name, which beats its synonyms."""
+
+    def __init__(self, file: str, mapping: Mapping[str, Sequence[str]]) -> None:
+        self._file = file
+        self._mapped_columns = frozenset(mapping)
+        self._mapped = {
+            plain(name): column for column, names in mapping.items() for name in names if name
+        }
+        self._seen: dict[str, None] = {}
+        self._ignored: set[str] = set()
+        self._renamed: dict[str, str] = {}
+        # The rows of a JSON file may each have their own keys.
+        self.of = lru_cache(maxsize=256)(self._resolve)
+
+    def find_header(self, rows: Iterable[Sequence[str]]) -> int | None:
+        """The index of the row that names most columns; a title may stand above it."""
+        found, best = None, (0, False)
+        for index, row in enumerate(rows):
+            names = [name for name in map(plain, row) if name]
+            if not any(self._may_be_content(name) for name in names):
+                continue
+            if (score := (self.count_known(names), len(names) > 1)) > best:
+                found, best = index, score
+            if len(names) > 1 and CONTENT_COLUMNS.intersection(names):
+                break
+        return found
+
+    def count_known(self, names: Iterable[str]) -> int:
+        return sum(
+            name in self._mapped or name in COLUMNS or name in AMBIGUOUS or bool(_synonym(name))
+            for name in map(plain, names)
+        )
+
+    def no_header(self) -> InputError:
+        mapped = f" or any of {', '.join(self._mapped)}" if self._mapped else ""
+        return InputError(
+            f"{self._file}: no header line names an image, text or title column{mapped}; say "
+            f"which is which, as in --column text=NAME (the columns: {', '.join(_SYNONYMS)})"
+        )
+
+    def fill(self, names: tuple[str, ...], row: Iterable[object], where: str) -> Cells:
+        cells: Cells = {}
+        for name, column, cell in zip(names, self.of(names), row, strict=False):
+            if column is None and name in self._ignored:
+                continue
+            values = cell if isinstance(cell, list) else (cell,)
+            filled = [text for value in values if value is not None and (text := clean(value))]
+            if not filled:
+                continue
+            if column is None:
+                self._ignored.add(name)
+            elif column in OTHER_MEDIA_COLUMNS:
+                raise InputError(
+                    f"{where}: the {column} column cannot be imported; only images can"
+                )
+            elif type(cell) is not str and any(isinstance(v, dict | list | bytes) for v in values):
+                raise InputError(
+                    f'{where}: "{name}" must be text or a list of texts to be the {column}; '
+                    f"--column {column}=NAME reads another column, and --column {column}= none"
+                )
+            else:
+                cells.setdefault(column, []).extend(filled)
+        return cells
+
+    def ignore(self, names: Iterable[str]) -> None:
+        self._ignored.update(names)
+
+    def check_mapping(self) -> None:
+        """Once every name has been seen."""
+        for name, column in self._mapped.items():
+            if name not in self._seen:
+                raise InputError(
+                    f'{self._file} has no column "{name}" to read as {column} '
+                    f"(it has: {', '.join(filter(None, self._seen))})"
+                )
+
+    def finish(self) -> None:
+        self.check_mapping()
+        if self._renamed:
+            pairs = (f"{name} as {column}" for name, column in self._renamed.items())
+            progress.note(f"{self._file}: read {', '.join(pairs)}")
+        if self._ignored:
+            names = ", ".join(sorted(plain(name) or "(unnamed)" for name in self._ignored))
+            progress.note(f"{self._file}: ignored the column(s) {names}; --column can map them")
+
+    def _may_be_content(self, name: str) -> bool:
+        is_content = name in CONTENT_COLUMNS or _synonym(name) in CONTENT_COLUMNS
+        return is_content or name in self._mapped or name in AMBIGUOUS
+
+    def _resolve(self, header: tuple[str, ...]) -> tuple[str | None, ...]:
+        """The column that each name stands for, or None if it is ignored."""
+        names = [plain(name) for name in header]
+        self._seen.update(dict.fromkeys(names))
+        own = (COLUMNS | OTHER_MEDIA_COLUMNS) - self._mapped_columns
+        chosen = {name: name for name in names if name in own} | self._mapped
+        taken = self._mapped_columns | set(chosen.values())
+        if EXPORTED_POSTS.issubset(names):
+            taken |= {"image"}
+        rivals: dict[str, list[str]] = {}
+        for name in dict.fromkeys(names):
+            if name not in chosen and (column := _synonym(name)) and column not in taken:
+                rivals.setdefault(column, []).append(name)
+        for column, group in rivals.items():
+            is_series = column == "image" and len(set(map(_stem, group))) == 1
+            if len(group) > 1 and column != "text" and not is_series:
+                raise self._undecided(
+                    f"{' and '.join(group)} could each be the {column}",
+                    [f"{column}={name}" for name in group],
+                )
+            self._renamed |= dict.fromkeys(group, column)
+            chosen |= dict.fromkeys(group, column)
+        for name in names:
+            meanings = () if name in chosen else AMBIGUOUS.get(name, ())
+            if meanings and taken.union(rivals).isdisjoint(meanings):
+                raise self._undecided(
+                    f"{name} could be the {' or the '.join(meanings)}",
+                    [*(f"{column}={name}" for column in meanings), f"{meanings[0]}= for neither"],
+                )
+        return tuple(map(chosen.get, names))
+
+    def _undecided(self, doubt: str, choices: list[str]) -> InputError:
+        flags = " or ".join(f"--column {choice}" for choice in choices)
+        return InputError(f"{self._file}: {doubt}; give {flags} (sources.columns in the settings)")
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"[\s_-]|\d+$", "", name)
+
+
+def _synonym(name: str) -> str | None:
+    """Only images and texts come in numbered columns."""
+    column = SYNONYMS.get(_stem(name))
+    return column if column in ("image", "text") or not name[-1:].isdigit() else None
+
+
+def repeats_header(row: Sequence[object], header: Sequence[str]) -> bool:
+    """As joined tables do. `header` is plain."""
+    for cell, name in zip_longest(row, header):
+        if plain("" if cell is None else str(cell)) != (name or ""):
+            return False
+    return True
+
+
+def clean(cell: object) -> str:
+    if isinstance(cell, float):  # pandas writes a missing value as NaN, and then 1 as 1.0
+        cell = "" if math.isnan(cell) else int(cell) if cell.is_integer() else cell
+    text = storable(str(cell)).replace("\xa0", " ")
+    return text.replace("\r\n", "\n").replace("\r", "\n").strip()
+
+
+def plain(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).replace("\ufeff", "").strip().lower()

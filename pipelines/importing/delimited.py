@@ -1,0 +1,59 @@
+"""CSV and TSV."""
+
+import csv
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+from corpus.errors import InputError
+from corpus.settings import Source
+from pipelines.importing.columns import HEADER_WITHIN_ROWS, Columns, plain, repeats_header
+from pipelines.importing.rows import Row
+from pipelines.importing.text_files import open_text
+
+DELIMITERS = ",;\t|"
+
+
+def read(path: Path, source: Source) -> Iterator[Row]:
+    columns = Columns(path.name, source.columns)
+    csv.field_size_limit(1 << 26)
+    with open_text(path, source.encoding) as file:
+        top = list(islice(file, HEADER_WITHIN_ROWS))
+        readings = [_split(line, columns) for line in top]
+        if (at := columns.find_header(names for _, names in readings)) is None:
+            raise columns.no_header()
+        delimiter, header = readings[at]
+        columns.of(header)
+        columns.check_mapping()
+        lines = chain(top[at + 1 :], file)
+        reader = csv.reader(
+            lines, delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=True
+        )
+        number, file_name, folder = at + 1, str(path), path.parent
+        try:
+            for number, values in enumerate(reader, at + 2):
+                where = f"{file_name} row {number}"
+                if len(values) > len(header) and "".join(values[len(header) :]).strip():
+                    raise InputError(
+                        f"{where} has {len(values)} cells under {len(header)} columns; "
+                        f"a cell that holds {delimiter!r} needs double quotes around it"
+                    )
+                if repeats_header(values, header):
+                    continue
+                if cells := columns.fill(header, values, where):
+                    yield Row(where, cells, folder)
+        except csv.Error as error:
+            raise InputError(
+                f"{path.name} row {number + 1}: {error}; check its double quotes"
+            ) from None
+    columns.finish()
+
+
+def _split(line: str, columns: Columns) -> tuple[str, tuple[str, ...]]:
+    """The delimiter that makes most of a header of this line, and that header."""
+    readings = {
+        mark: next(csv.reader([line[:10_000]], delimiter=mark, skipinitialspace=True), [])
+        for mark in DELIMITERS
+    }
+    delimiter = max(readings, key=lambda mark: columns.count_known(readings[mark]))
+    return delimiter, tuple(map(plain, readings[delimiter]))

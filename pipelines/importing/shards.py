@@ -1,0 +1,116 @@
+"""WebDataset tars, as img2dataset and `export shards` write them. Nothing is unpacked."""
+
+import json
+import tarfile
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from corpus.errors import InputError, UnreadableError
+from corpus.settings import Source
+from pipelines.importing.columns import Columns
+from pipelines.importing.embedded import Embedded, Span
+from pipelines.importing.folders import IMAGE_SUFFIXES
+from pipelines.importing.rows import Row
+
+Members = dict[str, Span]
+"""The files of one sample, by suffix."""
+
+OWN_FIELDS = frozenset({"id", "texts", "image_url", "sha256"})
+POST_FIELDS = ("url", "title", "texts", "author", "published", "label", "split")
+
+
+def read(paths: Sequence[Path], source: Source) -> Iterator[Row]:
+    columns = Columns(paths[0].name if len(paths) == 1 else "the shards", source.columns)
+    yield from _whole_posts(_rows(paths, source, columns))
+    columns.finish()
+
+
+def _rows(paths: Sequence[Path], source: Source, columns: Columns) -> Iterator[Row]:
+    for path in paths:
+        for key, members in _samples(path):
+            where = f"{path} sample {key}"
+            try:
+                yield _row(where, f"{path}/{key}", members, source, columns)
+            except UnreadableError as error:
+                yield Row(where, {}, fault=str(error))
+
+
+def _samples(path: Path) -> list[tuple[str, Members]]:
+    """From the headers alone. In a tar made by hand, a sample's files may stand apart."""
+    samples: list[tuple[str, Members]] = []
+    latest: dict[str, Members] = {}
+    try:
+        with path.open("rb") as file, tarfile.open(fileobj=file, mode="r:") as tar:
+            for member in tar:
+                name = PurePosixPath(member.name)
+                if member.isdir() or not name.suffix or name.name.startswith("."):
+                    continue
+                key, suffix = str(name.with_suffix("")), name.suffix.lower()
+                if key not in latest or suffix in latest[key]:
+                    latest[key] = {}
+                    samples.append((key, latest[key]))
+                if member.isreg():  # a link is not followed
+                    latest[key][suffix] = Span(path, member.offset_data, member.size)
+            file.seek(tar.offset)  # tarfile takes a cut or damaged header for the end
+            if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+                raise tarfile.ReadError("it breaks off")
+    except tarfile.TarError as error:
+        raise InputError(f"{path.name} is not a whole, uncompressed tar ({error})") from None
+    return samples
+
+
+def _row(where: str, place: str, members: Members, source: Source, columns: Columns) -> Row:
+    suffixes = [suffix for suffix in members if suffix in IMAGE_SUFFIXES]
+    if not suffixes:
+        raise UnreadableError("it has no image file")
+    fields = _fields(members)
+    original, former_id = fields.get("sha256"), None
+    if OWN_FIELDS.issubset(fields):
+        address, former_id = fields["image_url"], str(fields["id"])
+        fields = {name: fields.get(name) for name in POST_FIELDS}
+        fields["text"] = fields.pop("texts")
+    else:
+        address = fields.get("url")  # img2dataset's is the image's, not a post's
+        if "url" not in source.columns:
+            fields.pop("url", None)
+        for suffix, column in ((".txt", "text"), (".cls", "label")):
+            if suffix in members:
+                fields[column] = _text(members[suffix], source.encoding, where)
+    fields["image"] = None  # so that no field is taken for a path
+    cells = columns.fill(tuple(fields), fields.values(), where)
+    cells.pop("image", None)
+    is_url = isinstance(address, str) and address.startswith(("http://", "https://"))
+    images = tuple(
+        Embedded(str(address) if is_url else place + suffix, members[suffix], str(original or ""))
+        for suffix in suffixes
+    )
+    return Row(where, cells, embedded=images, former_id=former_id)
+
+
+def _fields(members: Members) -> dict[str, Any]:
+    try:
+        fields = json.loads(members[".json"].read()) if ".json" in members else {}
+    except ValueError as error:
+        raise UnreadableError(f"its .json is not JSON ({error})") from None
+    if not isinstance(fields, dict):
+        raise UnreadableError("its .json is not one JSON object")
+    return fields
+
+
+def _text(member: Span, encoding: str, where: str) -> str:
+    try:
+        return member.read().decode(encoding)
+    except UnicodeError as error:
+        raise InputError(f"{where}: {error}; name the encoding with --encoding") from None
+
+
+def _whole_posts(rows: Iterable[Row]) -> Iterator[Row]:
+    """An export has a sample for each image of a post, one after another."""
+    for former_id, group in groupby(rows, lambda row: row.former_id):
+        if former_id is None:
+            yield from group
+        else:
+            parts = list(group)
+            yield parts[0]._replace(embedded=tuple(i for row in parts for i in row.embedded))
