@@ -26,6 +26,7 @@ def run(
     budget: str | None = None,
     confirm_removals: bool = False,
     encoding: str | None = None,
+    columns: list[str] | None = None,
 ) -> Outcome:
     """Every step, each doing only what is missing.
 
@@ -34,9 +35,10 @@ def run(
         full: Walk every page of each site, going on from where the last such walk stopped.
         budget: Stop crawling after this long, such as 90m.
         confirm_removals: Remove vanished posts even if they are over a tenth of their source.
-        encoding: Of imported tables.
+        encoding: Of imported tables and captions.
+        columns: Which of a table's columns is which, each as text=NAME.
     """
-    settings = setup.settings().with_targets(targets or (), encoding, budget)
+    settings = setup.settings().with_targets(targets or (), encoding, budget, columns)
     steps.check_models(settings)
     with chain(setup, settings, create=bool(settings.sources)) as this:
         writer = this.run.writer
@@ -97,9 +99,14 @@ def crawl(
 
 
 @tuwen_flow(name="tuwen-import")
-def import_(setup: Setup, targets: list[str] | None = None, encoding: str | None = None) -> Outcome:
-    """Get posts from tables and folders."""
-    settings = setup.settings().with_targets(targets or (), encoding)
+def import_(
+    setup: Setup,
+    targets: list[str] | None = None,
+    encoding: str | None = None,
+    columns: list[str] | None = None,
+) -> Outcome:
+    """Get posts from tables, folders and shards."""
+    settings = setup.settings().with_targets(targets or (), encoding, columns=columns)
     if not any(source.path for source in settings.sources):
         raise InputError(
             "give a table or a folder to import, or a source with `path` in the settings"

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tuwen.commands.options import DryRun, Encoding, Since, Until, Wait, read_period
+from tuwen.commands.options import Column, DryRun, Encoding, Since, Until, Wait, read_period
 from tuwen.invocation import Invocation, with_invocation
 
 app = typer.Typer()
@@ -47,12 +47,14 @@ def run(
     budget: Budget = None,
     confirm_removals: ConfirmRemovals = False,
     encoding: Encoding = None,
+    column: Column = None,
     dry_run: DryRun = False,
     wait: Wait = None,
 ) -> None:
     """Run every step, doing only what is missing."""
     crawling = {"full": full, "budget": budget, "confirm_removals": confirm_removals}
-    _start(invocation, "run", dry_run, wait, targets=targets, encoding=encoding, **crawling)
+    importing = {"encoding": encoding, "columns": column}
+    _start(invocation, "run", dry_run, wait, targets=targets, **importing, **crawling)
 
 
 @app.command()
@@ -77,11 +79,16 @@ def import_(
     invocation: Invocation,
     targets: Targets = None,
     encoding: Encoding = None,
+    column: Column = None,
     dry_run: DryRun = False,
     wait: Wait = None,
 ) -> None:
-    """Get posts from CSV or JSONL tables, or from folders of images."""
-    _start(invocation, "import_", dry_run, wait, targets=targets, encoding=encoding)
+    """Get posts from tables, folders of images, or shards.
+
+    Tables are CSV, TSV, JSONL, xlsx or Parquet. In a folder, captions come from x.txt beside x.jpg
+    or from metadata.csv. Shards are WebDataset tars or Chinese-CLIP's SPLIT_imgs.tsv.
+    """
+    _start(invocation, "import_", dry_run, wait, targets=targets, encoding=encoding, columns=column)
 
 
 @app.command()
@@ -202,7 +209,7 @@ def _plan(invocation: Invocation, flow: str, parameters: dict[str, Any]) -> None
 
     given = parameters.get
     settings = invocation.settings.with_targets(
-        given("targets") or (), given("encoding"), given("budget")
+        given("targets") or (), given("encoding"), given("budget"), given("columns")
     )
     selection = Selection(
         since=given("since"), until=given("until"), batches=given("batches") or ()

@@ -10,7 +10,16 @@ if TYPE_CHECKING:
     from datetime import date
 
 Encoding = Annotated[
-    str | None, typer.Option(help="Of imported tables, such as gb18030.", show_default="utf-8")
+    str | None,
+    typer.Option(help="Of imported tables and captions, such as gb18030.", show_default="utf-8"),
+]
+Column = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="COLUMN=NAME",
+        help="Read a table's column NAME as its image, text, title, label, split, url, author or "
+        "published, as in text=备注. May be repeated; without NAME, none is read as that.",
+    ),
 ]
 Since = Annotated[str | None, typer.Option(metavar="DATE", help="Published on or after.")]
 Until = Annotated[str | None, typer.Option(metavar="DATE", help="Published on or before.")]
