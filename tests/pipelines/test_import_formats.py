@@ -322,7 +322,8 @@ def test_a_takedown_of_an_original_keeps_out_its_resized_copy(workspace, empty):
     assert contents(workspace) == [(("乙",), [])]
 
 
-def test_exports_can_be_imported(workspace, settings, folder, tmp_path, monkeypatch):
+def test_exports_can_be_imported(workspace, folder, tmp_path, monkeypatch):
+    settings = Settings(ocr={"enabled": False}, beam={"workers": 1})
     monkeypatch.setattr("tuwen.export_shards.SAMPLES_PER_SHARD", 1)
     rows = [
         {"image": ["img/1.jpg", "img/2.jpg"], "text": ["甲", "乙"], "title": "题", "label": "类"},
