@@ -30,7 +30,8 @@ class Version(NamedTuple):
     url: str | None
     aliases: tuple[str, ...]
     fingerprint: str
-    media: str
+    media: int
+    """Tells, within this process, whether two posts have the same media and label."""
     media_url: str | None
     """Of the first."""
     batch: str | None
@@ -43,7 +44,7 @@ def _version(fields: Mapping[str, Any]) -> Version:
         fields["url"],
         tuple(fields["aliases"]),
         fields["fingerprint"],
-        digest([item["sha256"] for item in media], fields["label"]),
+        hash((*(item["sha256"] for item in media), fields["label"])),
         media[0]["url"] if media else None,
         fields["unit"],
     )

@@ -5,6 +5,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
+
 
 def sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
@@ -12,7 +14,7 @@ def sha256(data: bytes) -> str:
 
 def digest(*parts: object) -> str:
     """A 128-bit name for JSON values, the same on every machine and in every version."""
-    return sha256(json.dumps(parts, sort_keys=True, separators=(",", ":")).encode())[:32]
+    return sha256(_CANONICAL.encode(parts).encode())[:32]
 
 
 def seal(fields: Mapping[str, Any]) -> bytes:

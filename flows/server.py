@@ -5,6 +5,7 @@ user's own database. Ours is a thread, on a throwaway copy of an empty database.
 """
 
 import contextvars
+import gc
 import logging
 import os
 import secrets
@@ -39,6 +40,7 @@ def prefect_server() -> Iterator[None]:
             for handler in logger.handlers:
                 if isinstance(handler, PrefectConsoleHandler):
                     handler.setLevel(logging.CRITICAL)
+        gc.freeze()  # or every collection, and the exit, walks Prefect's many objects
         try:
             yield
         finally:

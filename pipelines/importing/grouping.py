@@ -27,7 +27,10 @@ def merge_rows(rows: Iterable[Post]) -> Iterator[Post]:
 
 
 def _key(row: Post) -> str:
-    return row.id if row.url or not row.media else replace(row, texts=()).id
+    if row.url or not row.media:
+        return row.id
+    images = [item.sha256 for item in row.media]
+    return repr((images, row.title, row.author, row.published, row.label, row.split))
 
 
 def _merge(rows: list[Post]) -> Post:

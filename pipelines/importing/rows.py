@@ -2,6 +2,7 @@
 
 import os
 import unicodedata
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -75,17 +76,19 @@ class RowReader:
 
     def _find(self, folder: Path, name: str) -> Path:
         """As written, or as Windows or macOS would have understood it."""
-        slashed = name.replace("\\", "/")
-        for spelling in (
-            name,
-            slashed,
-            *(unicodedata.normalize(f, slashed) for f in ("NFC", "NFD")),
-        ):
+        for spelling in _spellings(name):
             if os.path.isfile(path := folder / spelling):  # noqa: PTH113  (never raises)
                 return path
         raise UnreadableError(
             f'image "{name}" not found (paths are relative to the table\'s folder)'
         )
+
+
+def _spellings(name: str) -> Iterator[str]:
+    yield name
+    yield (slashed := name.replace("\\", "/"))
+    yield unicodedata.normalize("NFC", slashed)
+    yield unicodedata.normalize("NFD", slashed)
 
 
 def _split(cell: str) -> Split:
