@@ -11,6 +11,7 @@ from corpus.records import Post, Text
 from corpus.settings import BackboneSettings
 from corpus.takedowns import lift_takedown, order_takedown, pending_takedowns
 from corpus.verification import verify
+from corpus.workspace import Workspace
 from flows import upkeep
 from retrieval.upkeep import roll_back
 from tests.parts import (
@@ -298,3 +299,13 @@ def test_erasing_one_post_brings_back_no_older_version_of_another(workspace, set
     assert [
         post.texts for post in current_posts(workspace.shards, workspace.snapshot().shards)
     ] == [("二",)]
+
+
+def test_forgetting_works_on_s3(s3_bucket, settings, sources, tmp_path):
+    workspace = Workspace(f"{s3_bucket}/{tmp_path.name}")
+    run_steps(workspace, settings, sources)
+    assert forget(workspace, settings, naming(settings, phrases=SECRET), None).is_erased
+    stored = [workspace.store.read(file.path) for file in workspace.store.walk()]
+    assert any(picture(1) in data for data in stored)
+    assert not any(picture(0) in data or SECRET.encode() in data for data in stored)
+    assert len(searchable(workspace, settings)) == 5
