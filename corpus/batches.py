@@ -50,10 +50,6 @@ def _version(fields: Mapping[str, Any]) -> Version:
     )
 
 
-def version_of(post: Post, batch: str | None = None) -> Version:
-    return _version(post.to_fields() | {"fingerprint": post.fingerprint, "unit": batch})
-
-
 def current_versions(batches: Units, names: Sequence[str]) -> dict[str, Version]:
     columns = ("source", "url", "aliases", "fingerprint", "media", "label")
     return {row["id"]: _version(row) for row in current_rows(batches, names, *columns)}
@@ -93,7 +89,8 @@ class BatchWriter:
         """`media` holds the bytes of the post's media by SHA-256."""
         if not self.is_news(post):
             return
-        self.known[post.id] = version_of(post)
+        unstored = {"fingerprint": post.fingerprint, "unit": None}
+        self.known[post.id] = _version(post.to_fields() | unstored)
         self._posts[post.id] = post
         self._tombstones.discard(post.id)
         for checksum in {item.sha256 for item in post.media} - self._media.keys():

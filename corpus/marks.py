@@ -124,11 +124,10 @@ class Marks(Document):
         )
 
     def _names_author(self, byline: str) -> bool:
-        plain = unicodedata.normalize("NFKC", byline)
         if not self.authors:
             return False
         # A space may stand between two Chinese names, or pad one of two characters.
-        parts = BETWEEN_NAMES.split(plain)
+        parts = BETWEEN_NAMES.split(unicodedata.normalize("NFKC", byline))
         parts += [word for part in parts for word in SPACE_BESIDE_HAN.split(part)]
         names = [byline, *parts, *(ROLES.sub("", part.strip()) for part in parts)]
         return any(digest(fold(name)) in self.authors for name in names)

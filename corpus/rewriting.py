@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 from corpus import batches as limits
 from corpus.batches import PACK, BatchWriter, Pack
@@ -23,7 +24,11 @@ class Rewrite:
         self.batches = list(snapshot.batches)
         self.prepared = set(snapshot.prepared)
         """Those that have a shard, or stand for batches that had."""
-        self._homes = {row["id"]: row["unit"] for row in current_rows(units, self.batches)}
+        self._originals = snapshot.batches
+
+    @cached_property
+    def _homes(self) -> dict[str, str]:
+        return {row["id"]: row["unit"] for row in current_rows(self.units, self._originals)}
 
     @property
     def to_prepare(self) -> tuple[str, ...]:

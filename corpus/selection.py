@@ -8,7 +8,7 @@ from corpus.errors import InputError
 from corpus.posts import current_rows
 from corpus.records import Document
 from corpus.rewriting import Rewrite
-from corpus.units import Units
+from corpus.units import Units, find_by_prefix
 
 
 class Period(Document):
@@ -38,7 +38,8 @@ class Selection(Period):
         self, units: Units, batches: list[str], prepared: Collection[str]
     ) -> tuple[list[str], list[str]]:
         """The batches that are taken whole, and those that are taken in part."""
-        named = {_find(batches, prefix) for prefix in self.batches} or set(batches)
+        given = {find_by_prefix(batches, prefix, "--batch", "batch") for prefix in self.batches}
+        named = given or set(batches)
         waiting = [name for name in batches if name in named and name not in prepared]
         if not (self.since or self.until):
             return waiting, []
@@ -58,10 +59,3 @@ class Selection(Period):
             )
             rewrite.replace([name], [*rest, *taken])
             rewrite.prepared.update(taken)
-
-
-def _find(batches: list[str], prefix: str) -> str:
-    found = [name for name in batches if prefix and name.startswith(prefix)]
-    if len(found) != 1:
-        raise InputError(f'--batch "{prefix}" is not one batch\'s id; `tuwen status` lists them')
-    return found[0]

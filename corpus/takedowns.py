@@ -13,11 +13,11 @@ import pyarrow as pa
 
 from corpus.cache import OCR, caches_in
 from corpus.digests import digest
-from corpus.errors import InputError
 from corpus.marks import Marks, likeness
 from corpus.posts import current_posts
 from corpus.records import Document, Post, Storable, url_id
 from corpus.snapshots import Snapshot
+from corpus.units import find_by_prefix
 from corpus.workspace import Workspace, Writer
 
 MARKS = "marks.json"
@@ -140,14 +140,13 @@ def screen_writing(workspace: Workspace, read: Iterable[tuple[list[str], pa.Arra
 def lift_takedown(writer: Writer, prefix: str) -> str:
     """What it named may come in again; what was erased does not return by itself."""
     takedowns = list_takedowns(writer.workspace)
-    chosen = [item.id for item in takedowns if item.id.startswith(prefix) and not item.follows]
-    if len(chosen) != 1 or not prefix:
-        raise InputError(f'--lift "{prefix}" is not one takedown\'s id; `tuwen status` lists them')
-    names = [*(item.id for item in takedowns if item.follows == chosen[0]), chosen[0]]
+    ordered = (item.id for item in takedowns if not item.follows)
+    chosen = find_by_prefix(ordered, prefix, "--lift", "takedown")
+    names = [*(item.id for item in takedowns if item.follows == chosen), chosen]
     writer.publish(erased=tuple(name for name in writer.snapshot.erased if name not in names))
     for name in names:
         writer.workspace.takedowns.delete(name)
-    return chosen[0]
+    return chosen
 
 
 def _showing(marks: Marks, keys: list[str], lines: pa.Array) -> Iterator[str]:

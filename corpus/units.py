@@ -1,12 +1,12 @@
 """The one rule of storage: a unit is files named by checksum, and a manifest that is put last."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
 from corpus.digests import seal, sha256, unseal
-from corpus.errors import DamagedError
+from corpus.errors import DamagedError, InputError
 from corpus.records import Document, SetAside
 from corpus.store import Store
 
@@ -165,3 +165,11 @@ def units_of(store: Store, unit: str) -> tuple[Units, str]:
     """The kind and the name of a unit that is given by its folder."""
     kind, _, name = unit.rpartition("/")
     return Units(store, kind), name
+
+
+def find_by_prefix(names: Iterable[str], prefix: str, option: str, what: str) -> str:
+    """People give a unit by the start of its name."""
+    found = [name for name in names if prefix and name.startswith(prefix)]
+    if len(found) != 1:
+        raise InputError(f'{option} "{prefix}" is not one {what}\'s id; `tuwen status` lists them')
+    return found[0]

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from corpus import progress
-from corpus.errors import DamagedError, WorkspaceError
+from corpus.errors import DamagedError
 from corpus.inventory import (
     CACHES,
     IN_PROGRESS,
@@ -54,8 +54,7 @@ def verify(workspace: Workspace) -> Verdict:
                     errors.append(error)
                 advance(1)
     for error in errors:
-        with suppress(WorkspaceError):  # a backup may be read-only
-            workspace.note_damage(error)
+        workspace.note_damage(error)
     return Verdict(
         units=len(units),
         bytes=sum(file.size for unit in units for file in stored.get(unit, ())),

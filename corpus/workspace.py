@@ -92,13 +92,13 @@ class Workspace:
         try:
             yield
         except DamagedError as error:
-            with suppress(WorkspaceError):
-                self.note_damage(error)
+            self.note_damage(error)
             raise
 
     def note_damage(self, error: DamagedError) -> None:
         """For the next writer, which repairs it."""
-        self.store.put(f"{DAMAGED}/{error.unit.replace('/', '+')}", b"")
+        with suppress(WorkspaceError):  # a backup may be read-only
+            self.store.put(f"{DAMAGED}/{error.unit.replace('/', '+')}", b"")
 
     def noted_damage(self) -> dict[str, str]:
         """Each unit's folder, with the path of its note."""

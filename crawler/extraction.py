@@ -7,7 +7,6 @@ from datetime import date
 from crawler import byline
 from crawler.page import Block, Box, Page
 from crawler.roles import Roles, box_totals, is_heading, names_the_site
-from crawler.template import Template
 
 VERSION = 1
 DECORATION_NAME = re.compile(r"(logo|icon|banner|avatar|qrcode|[/_-]ewm)[^/]*$", re.IGNORECASE)
@@ -26,15 +25,14 @@ class Article:
     images: tuple[str, ...]
 
 
-def count_own_links(page: Page, template: Template) -> int:
+def count_own_links(roles: Roles) -> int:
     """Links other than the site's menus: a list's entries, mostly."""
-    roles = Roles(page, template)
     return len(roles.linked - roles.furniture - roles.aside)
 
 
-def extract(page: Page, template: Template) -> Article | None:
+def extract(page: Page, roles: Roles) -> Article | None:
     """None for a list page, or a page with nothing of its own."""
-    roles, blocks = Roles(page, template), page.blocks
+    blocks = page.blocks
     title = _title_by_layout(blocks, roles) if roles.title is None else roles.title
     byline_at = [] if title is None else _byline(blocks, roles, title)
     lines = [blocks[at].text for at in byline_at]

@@ -1,6 +1,7 @@
 """Tell a pager's links, which lead to older entries of the same list, from all others."""
 
 import re
+from functools import lru_cache
 
 LABEL = re.compile(
     r"\W*((?!(19|20)\d\d\b)第?\s*\d+\s*页?|[上下前后]\S{0,2}页|[首尾末]页|"
@@ -20,6 +21,7 @@ def is_pager_link(url: str, target: str, label: str) -> bool:
     return bool(label and LABEL.fullmatch(label)) and _list_name(url) == _list_name(target)
 
 
+@lru_cache(maxsize=1 << 12)  # a page's own URL, and its menus', come again and again
 def _unnumbered(url: str) -> str:
     return re.sub(r"[?&/]", "", PAGE_NUMBER.sub("", url))
 

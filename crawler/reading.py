@@ -10,6 +10,7 @@ from crawler import template as templates
 from crawler.extraction import count_own_links, extract
 from crawler.fetcher import Fetcher
 from crawler.images import Gallery, ImageFetcher
+from crawler.roles import Roles
 from crawler.stand_ins import is_stand_in
 from crawler.template import Template, learn_template
 from crawler.walk import Visit, in_order
@@ -75,8 +76,9 @@ class Reader:
         if (page := visit.page) is None:
             return Reading(visit)
         assert self.template
-        article = extract(page, self.template)
-        own_links = 0 if article and article.published else count_own_links(page, self.template)
+        roles = Roles(page, self.template)
+        article = extract(page, roles)
+        own_links = 0 if article and article.published else count_own_links(roles)
         if article is None:
             return Reading(visit, own_links)
         entry = self._entries[page.url]

@@ -13,7 +13,6 @@ from prefect.client.schemas.objects import State
 from corpus import progress
 from corpus.errors import DamagedError, InputError
 from corpus.settings import Settings
-from corpus.takedowns import read_marks
 from corpus.units import Tally
 from flows import steps
 from flows.outcome import Outcome, SourcesFailedError, StepOutcome
@@ -67,10 +66,8 @@ def chain(setup: Setup, settings: Settings, create: bool = False) -> Iterator[Ch
         this = Chain(run, setup.is_scheduled)
         try:
             this.upkeep()
-            marks = read_marks(run.writer.workspace)
-            for source in settings.sources if create else ():
-                if marks.names_source(source.name):
-                    progress.note(f"source {source.name} was forgotten, and is left out")
+            if create:
+                _note_forgotten_sources(run)
             yield this
             this.upkeep()  # for a takedown that was ordered meanwhile
         except Exception as error:
@@ -79,6 +76,13 @@ def chain(setup: Setup, settings: Settings, create: bool = False) -> Iterator[Ch
         _report(this, None)
     if this.outcome.failed:
         raise SourcesFailedError(this.outcome)
+
+
+def _note_forgotten_sources(run: steps.Run) -> None:
+    allowed = steps.allowed_sources(run.writer.workspace, run.settings)
+    for source in run.settings.sources:
+        if source not in allowed:
+            progress.note(f"source {source.name} was forgotten, and is left out")
 
 
 def _report(this: Chain, error: Exception | None) -> None:

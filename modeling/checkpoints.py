@@ -10,10 +10,9 @@ from corpus import progress
 from corpus.errors import WorkspaceError
 from corpus.records import Document
 from corpus.store import Store
-from corpus.units import Units
+from corpus.units import Series
+from corpus.workspace import CHECKPOINTS
 from modeling.metrics import Metrics
-
-FOLDER = "checkpoints"
 
 Arrays = dict[str, NDArray[Any]]
 """Not tensors, so that a step with nothing to train can drop checkpoints without loading torch."""
@@ -44,7 +43,7 @@ class Checkpoints:
     """Those of one model, whose name stands for its data and settings."""
 
     def __init__(self, store: Store, model_name: str) -> None:
-        self._units = Units(store, f"{FOLDER}/{model_name}")
+        self._units = Series(store, f"{CHECKPOINTS}/{model_name}")
 
     def save(self, checkpoint: Checkpoint) -> None:
         name = f"{checkpoint.position.step:010}"
@@ -61,7 +60,7 @@ class Checkpoints:
 
     def newest(self) -> Checkpoint | None:
         """Damaged ones are deleted on the way, which frees their numbers."""
-        for name in sorted(self._units.committed(), reverse=True):
+        for name in reversed(self._units.names()):
             try:
                 return self._read(name)
             except (WorkspaceError, ValidationError, KeyError):
@@ -77,4 +76,4 @@ class Checkpoints:
 
 def drop_checkpoints(store: Store) -> None:
     """Of every model: a training that was given up for other settings or posts leaves some too."""
-    store.delete_folder(FOLDER)
+    store.delete_folder(CHECKPOINTS)

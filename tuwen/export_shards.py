@@ -5,7 +5,6 @@ import io
 import json
 import shutil
 import tarfile
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import groupby
@@ -140,12 +139,11 @@ def _without_folders(place: str) -> str:
 
 def _write_tars(samples: Iterator[Sample], folder: Path) -> Contents:
     contents = Contents()
-    written: Counter[str] = Counter()
     tars: dict[str, tarfile.TarFile] = {}
     with ExitStack() as stack:
         for key, members, fields in samples:
             split = fields["split"]
-            number, place = divmod(written[split], SAMPLES_PER_SHARD)
+            number, place = divmod(contents.samples[split], SAMPLES_PER_SHARD)
             if place == 0:
                 if split in tars:
                     tars[split].close()
@@ -156,7 +154,6 @@ def _write_tars(samples: Iterator[Sample], folder: Path) -> Contents:
             document = json.dumps(fields, ensure_ascii=False).encode()
             for suffix, data in (members | {"json": document}).items():
                 add_member(tars[split], f"{key}.{suffix}", data)
-            written[split] += 1
             contents.add(fields)
     return contents
 

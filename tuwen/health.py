@@ -43,9 +43,9 @@ def source_statuses(
         report, source = standing.report, configured.get(name)
         problems = list(_problems(standing)) if source or not configured else []
         if source or (standing.is_site and not configured):
-            is_own = source and source.max_age is not None
-            max_age = source.max_age if source and is_own else settings.status.max_age
-            problems += _staleness(standing.last_success, max_age or 0)
+            own = source.max_age if source else None
+            max_age = settings.status.max_age if own is None else own
+            problems += _staleness(standing.last_success, max_age)
         yield SourceStatus.model_validate(
             held
             | standing.model_dump(include={"last_run", "last_success"})

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from crawler.extraction import extract, is_picture
 from crawler.page import parse_page
+from crawler.roles import Roles
 from crawler.template import Template, learn_template
 from crawler.urls import resolve
 
@@ -26,7 +27,7 @@ def framed(main, title="子虚大学"):
 
 def read(html, others=()):
     pages = [parse_page(f"http://s/{n}", text) for n, text in enumerate([html, *others])]
-    return extract(pages[0], learn_template(pages))
+    return extract(pages[0], Roles(pages[0], learn_template(pages)))
 
 
 def news(number, extra=""):
@@ -174,5 +175,5 @@ FRAGMENTS = [
 @given(st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=3), max_size=40))
 def test_any_markup_gives_a_post_made_of_the_page_or_none(fragments):
     page = parse_page("http://s/", "".join(fragments))
-    if post := extract(page, Template()):
+    if post := extract(page, Roles(page, Template())):
         assert set(post.text.split("\n")) <= {"", *(block.text for block in page.blocks)}
