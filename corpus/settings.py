@@ -51,6 +51,7 @@ class Source(Section):
     path: Path | None = None
     scope: tuple[re.Pattern[str], ...] = ()
     exclude: tuple[re.Pattern[str], ...] = ()
+    profile: str | None = None
     delay: float | None = Field(None, ge=0)
     cookies: Path | None = None
     verify_tls: bool = True
@@ -109,12 +110,23 @@ class CrawlSettings(Section):
     recheck: int = Field(50, ge=1)
     rotation: int = Field(30, ge=1)
     max_pages: int = Field(100_000, ge=1)
+    max_depth: int = Field(50, ge=1)
+    profiles: Path | None = None
     user_agent: str = "tuwen/0.1 (image and text research crawler)"
 
 
 class OcrSettings(Section):
     enabled: bool = True
     model_dir: Path | None = None
+
+
+class PrivacySettings(Section):
+    mask: bool = True
+    hold_images: bool = True
+
+
+class WordSettings(Section):
+    dictionary: Path | None = None
 
 
 class ShardSettings(Section):
@@ -179,6 +191,8 @@ class Settings(Section):
     sources: tuple[Source, ...] = ()
     crawl: CrawlSettings = CrawlSettings()
     ocr: OcrSettings = OcrSettings()
+    privacy: PrivacySettings = PrivacySettings()
+    words: WordSettings = WordSettings()
     shards: ShardSettings = ShardSettings()
     backbone: BackboneSettings = BackboneSettings()
     train: TrainSettings = TrainSettings()
@@ -242,7 +256,8 @@ def _read(file: Path) -> dict[str, Any]:
     # A scheduled run starts in any folder, so paths follow the file.
     sources = tree["sources"] if isinstance(tree.get("sources"), list) else []
     places = [(source, key) for source in sources for key in ("path", "cookies")]
-    for table, key in [(tree.get("ocr"), "model_dir"), *places]:
+    keys = {"crawl": "profiles", "ocr": "model_dir", "words": "dictionary"}
+    for table, key in [*((tree.get(section), key) for section, key in keys.items()), *places]:
         if isinstance(table, dict) and isinstance(table.get(key), str):
             table[key] = (file.parent / Path(table[key]).expanduser()).resolve()
     return tree
