@@ -39,6 +39,12 @@ def measure(data: bytes) -> tuple[int, int]:
         return image.size
 
 
+def jpeg_steps(data: bytes) -> list[int] | None:
+    """The 64 steps to which a JPEG's brightness was rounded, from the header alone."""
+    with _opened(data) as image:
+        return getattr(image, "quantization", {}).get(0)
+
+
 def decode(data: bytes, at_least: int | None = None) -> Image.Image:
     """Upright RGB on white. A JPEG may come smaller, down to `at_least` pixels a side."""
     # Sites serve JPEGs that lack their last bytes; with an end marker they decode.
