@@ -20,11 +20,16 @@ from pydantic import (
     model_validator,
 )
 
+from corpus.addresses import is_url
+from corpus.columns import COLUMNS
 from corpus.errors import InputError
+from corpus.logins import without_credentials
 from corpus.records import storable
 
 DEFAULT_FILE = Path("tuwen.toml")
 MINUTE, HOUR, DAY = 60, 3600, 86_400
+IMPORTED_URLS = (".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx", ".xlsm", ".parquet", ".txt", ".tar")
+"""A URL whose path ends so is a file to import; any other is a site."""
 
 
 def _to_seconds(value: object) -> object:
@@ -45,10 +50,24 @@ class Section(BaseModel):
 AnySection = TypeVar("AnySection", bound=Section)
 
 
+def _check_url(url: str) -> None:
+    parts = urlsplit(url)
+    if parts.username is not None:
+        raise ValueError(f"the URL of {parts.hostname} holds a login, which is never stored")
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError(f'"{without_credentials(url)}" is not an http(s) URL')
+
+
+def _is_file_url(url: str) -> bool:
+    path = re.split(r"[?#]", url)[0].partition("://")[2].partition("/")[2]
+    return path.lower().endswith(IMPORTED_URLS)
+
+
 class Source(Section):
     name: str = Field(min_length=1)
     urls: tuple[str, ...] = ()
-    path: Path | None = None
+    path: Path | str | None = None
+    """A text is a URL."""
     scope: tuple[re.Pattern[str], ...] = ()
     exclude: tuple[re.Pattern[str], ...] = ()
     profile: str | None = None
@@ -68,14 +87,20 @@ class Source(Section):
     @classmethod
     def _are_web_addresses(cls, urls: tuple[str, ...]) -> tuple[str, ...]:
         for url in urls:
-            parts = urlsplit(url)
-            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-                raise ValueError(f'"{url}" is not an http(s) URL')
-            if parts.username is not None:
-                raise ValueError(
-                    f"the URL of {parts.hostname} holds a login, which is never stored"
-                )
+            _check_url(url)
         return urls
+
+    @field_validator("path")
+    @classmethod
+    def _is_a_file(cls, path: Path | str | None) -> Path | str | None:
+        if not isinstance(path, str):
+            return path
+        if "://" not in path:
+            return Path(path)
+        _check_url(path)
+        if not _is_file_url(path):
+            raise ValueError(f"the path of a URL to import must end in {', '.join(IMPORTED_URLS)}")
+        return path
 
     @field_validator("encoding")
     @classmethod
@@ -91,9 +116,8 @@ class Source(Section):
     def _are_importable(cls, columns: object) -> object:
         if not isinstance(columns, dict):
             return columns
-        known = ("image", "text", "title", "label", "split", "url", "author", "published")
-        if unknown := next((f'"{column}"' for column in columns if column not in known), None):
-            raise ValueError(f"{unknown} is not one of {', '.join(known)}; write it as text=NAME")
+        if unknown := next((f'"{column}"' for column in columns if column not in COLUMNS), None):
+            raise ValueError(f"{unknown} is not one of {', '.join(COLUMNS)}; write it as text=NAME")
         return {key: [name] if isinstance(name, str) else name for key, name in columns.items()}
 
     @model_validator(mode="after")
@@ -258,7 +282,7 @@ def _read(file: Path) -> dict[str, Any]:
     places = [(source, key) for source in sources for key in ("path", "cookies")]
     keys = {"crawl": "profiles", "ocr": "model_dir", "words": "dictionary"}
     for table, key in [*((tree.get(section), key) for section, key in keys.items()), *places]:
-        if isinstance(table, dict) and isinstance(table.get(key), str):
+        if isinstance(table, dict) and isinstance(table.get(key), str) and not is_url(table[key]):
             table[key] = (file.parent / Path(table[key]).expanduser()).resolve()
     return tree
 
@@ -275,6 +299,9 @@ def _overrides(variables: Mapping[str, str], flags: Sequence[str]) -> Iterator[t
 
 def _default_source(target: str) -> Source:
     if "://" in target:
+        if _is_file_url(target):
+            name = without_credentials(target).partition("://")[2]
+            return _validated(Source, {"name": name, "path": target})
         name = target.partition("://")[2].rstrip("/")
         return _validated(Source, {"name": name or target, "urls": [target]})
     path = Path(target).expanduser().resolve()

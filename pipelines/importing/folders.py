@@ -13,7 +13,7 @@ from pipelines.importing.columns import clean
 from pipelines.importing.rows import Row
 from pipelines.importing.text_files import open_text
 
-IMAGE_SUFFIXES = media.SUFFIXES | media.UNREAD_SUFFIXES
+IMAGE_SUFFIXES = media.SUFFIXES | {".heic", ".heif"}
 
 
 def files_in(folder: Path) -> Iterator[Path]:

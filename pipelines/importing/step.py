@@ -38,6 +38,8 @@ def import_sources(writer: Writer, sources: Sequence[Source]) -> Intake:
 class Import:
     def __init__(self, workspace: Workspace, source: Source, batches: BatchWriter) -> None:
         assert source.path
+        if isinstance(source.path, str):
+            raise InputError(f"download {source.name} and give its path")
         self._source, self._path = source, source.path
         self._batches = batches
         self._files = FileChecksums(workspace.series(FILES, source.name))

@@ -87,6 +87,7 @@ def import_(
 
     Tables are CSV, TSV, JSONL, xlsx or Parquet. In a folder, captions come from x.txt beside x.jpg
     or from metadata.csv. Shards are WebDataset tars or Chinese-CLIP's SPLIT_imgs.tsv.
+    A table or a shard may be a URL, and so may the images, videos and sounds that a table names.
     """
     _start(invocation, "import_", dry_run, wait, targets=targets, encoding=encoding, columns=column)
 
@@ -191,15 +192,19 @@ def _start(
 
 def _check_targets(invocation: Invocation, flow: str, targets: list[str]) -> None:
     from corpus.errors import InputError
+    from corpus.settings import IMPORTED_URLS
 
     for source in map(invocation.settings.source_for, targets):
         if (flow, bool(source.urls)) in (("crawl", False), ("import_", True)):
-            if source.path and not source.path.exists():
+            if isinstance(source.path, Path) and not source.path.exists():
                 raise InputError(
                     f"{source.path.name} is not a URL, which starts with http:// or https://"
                 )
             right = "crawl" if source.urls else "import"
-            raise InputError(f"{source.name} is for `tuwen {right}`; `tuwen run` takes both kinds")
+            hint = f" (a URL to import ends in {', '.join(IMPORTED_URLS)})" if source.urls else ""
+            raise InputError(
+                f"{source.name} is for `tuwen {right}`; `tuwen run` takes both kinds{hint}"
+            )
 
 
 def _plan(invocation: Invocation, flow: str, parameters: dict[str, Any]) -> None:

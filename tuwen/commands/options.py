@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from corpus.columns import COLUMNS
+
 if TYPE_CHECKING:
     from datetime import date
 
@@ -17,8 +19,8 @@ Column = Annotated[
     list[str] | None,
     typer.Option(
         metavar="COLUMN=NAME",
-        help="Read a table's column NAME as its image, text, title, label, split, url, author or "
-        "published, as in text=备注. May be repeated; without NAME, none is read as that.",
+        help=f"Read a table's column NAME as one of {', '.join(COLUMNS)}, as in text=备注. "
+        "May be repeated; without NAME, none is read as that.",
     ),
 ]
 Since = Annotated[str | None, typer.Option(metavar="DATE", help="Published on or after.")]
