@@ -4,6 +4,7 @@ import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from corpus import progress
@@ -65,11 +66,15 @@ def read(images: Path, source: Source) -> Iterator[Row]:
 
 
 def _image_lines(path: Path) -> Iterator[tuple[str, str, Span | None]]:
-    offset = 0
+    """Only a line's start is held, however long it is."""
     with path.open("rb") as file:
-        for number, line in enumerate(file, 1):
-            key, _, data = line.rstrip().partition(b"\t")
-            span = Span(path, offset + len(key) + 1, len(data), is_base64=True) if data else None
-            if key or data:
+        read = partial(file.readline, 1 << 20)
+        for number, start in enumerate(iter(read, b""), 1):
+            offset, last = file.tell() - len(start), start
+            while last and not last.endswith(b"\n"):
+                last = read()
+            key, _, data = start.partition(b"\t")
+            first = offset + len(key) + 1
+            span = Span(path, first, file.tell() - first, is_base64=True) if data.strip() else None
+            if start.strip():
                 yield f"{path} row {number}", key.decode("utf-8-sig", "replace").strip(), span
-            offset += len(line)

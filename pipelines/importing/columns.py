@@ -8,32 +8,19 @@ from functools import lru_cache
 from itertools import zip_longest
 
 from corpus import progress
+from corpus.columns import COLUMNS, SYNONYMS
 from corpus.errors import InputError
 from corpus.records import storable
+from pipelines.importing import limits
+from pipelines.importing.kinds import KINDS
 
-# Spelled without spaces, hyphens and underscores, as `_synonym` looks them up.
-_SYNONYMS = {
-    "image": "image images img imagepath imgpath imagefile imagename imagefilename file filename "
-    "filepath path photo picture jpg 图片 图像 照片 配图 图片路径 图像路径 图片文件 图片名 "
-    "图片名称 图片文件名 文件 文件名 文件路径 路径",
-    "text": "text texts txt caption captions description content body sentence sentences alttext "
-    "正文 文本 文字 内容 描述 说明 图片描述 图片说明 图注 配文",
-    "title": "headline heading 标题 题目 文章标题 新闻标题",
-    "label": "class category classname 标签 类别 分类",
-    "split": "subset partition 划分 数据划分 数据集划分 子集",
-    "url": "link permalink pageurl posturl articleurl 链接 网址 原文链接 文章链接 页面链接",
-    "author": "authors byline creator 作者 发布者 发布人 撰稿人",
-    "published": "date pubdate publishdate publisheddate publishtime publishedat publicationdate "
-    "日期 时间 发布时间 发布日期 发表时间 发表日期",
-}
-SYNONYMS = {name: column for column, names in _SYNONYMS.items() for name in names.split()}
 AMBIGUOUS = {
     **dict.fromkeys(("name", "名称", "名字"), ("image", "title")),
     **dict.fromkeys(("location", "address", "地址"), ("image", "url")),
 }
-COLUMNS = frozenset(_SYNONYMS)
-CONTENT_COLUMNS = frozenset({"image", "text", "title"})
-OTHER_MEDIA_COLUMNS = frozenset({"video", "audio", "image_b"})
+CONTENT_COLUMNS = frozenset({*KINDS, "text", "title"})
+# A list of images to download may have only `url`.
+LEADING_COLUMNS = CONTENT_COLUMNS | {"url"}
 # What `export posts` writes. Its `images` are addresses and checksums, not files.
 EXPORTED_POSTS = frozenset({"images", "aliases", "texts", "source"})
 HEADER_WITHIN_ROWS = 20
@@ -52,10 +39,18 @@ class Columns:
             plain(name): column for column, names in mapping.items() for name in names if name
         }
         self._seen: dict[str, None] = {}
+        self._met: set[str] = set(mapping)
         self._ignored: set[str] = set()
         self._renamed: dict[str, str] = {}
         # The rows of a JSON file may each have their own keys.
         self.of = lru_cache(maxsize=256)(self._resolve)
+
+    @property
+    def may_be_url_list(self) -> bool:
+        return self._met.isdisjoint(KINDS) and "url" not in self._mapped_columns
+
+    def has_seen(self, name: str) -> bool:
+        return name in self._seen
 
     def find_header(self, rows: Iterable[Sequence[str]]) -> int | None:
         """The index of the row that names most columns; a title may stand above it."""
@@ -80,7 +75,7 @@ class Columns:
         mapped = f" or any of {', '.join(self._mapped)}" if self._mapped else ""
         return InputError(
             f"{self._file}: no header line names an image, text or title column{mapped}; say "
-            f"which is which, as in --column text=NAME (the columns: {', '.join(_SYNONYMS)})"
+            f"which is which, as in --column text=NAME (the columns: {', '.join(COLUMNS)})"
         )
 
     def fill(self, names: tuple[str, ...], row: Iterable[object], where: str) -> Cells:
@@ -94,10 +89,6 @@ class Columns:
                 continue
             if column is None:
                 self._ignored.add(name)
-            elif column in OTHER_MEDIA_COLUMNS:
-                raise InputError(
-                    f"{where}: the {column} column cannot be imported; only images can"
-                )
             elif type(cell) is not str and any(isinstance(v, dict | list | bytes) for v in values):
                 raise InputError(
                     f'{where}: "{name}" must be text or a list of texts to be the {column}; '
@@ -129,24 +120,23 @@ class Columns:
             progress.note(f"{self._file}: ignored the column(s) {names}; --column can map them")
 
     def _may_be_content(self, name: str) -> bool:
-        is_content = name in CONTENT_COLUMNS or _synonym(name) in CONTENT_COLUMNS
+        is_content = name in LEADING_COLUMNS or _synonym(name) in LEADING_COLUMNS
         return is_content or name in self._mapped or name in AMBIGUOUS
 
     def _resolve(self, header: tuple[str, ...]) -> tuple[str | None, ...]:
         """The column that each name stands for, or None if it is ignored."""
         names = [plain(name) for name in header]
         self._seen.update(dict.fromkeys(names))
-        own = (COLUMNS | OTHER_MEDIA_COLUMNS) - self._mapped_columns
+        barred = self._mapped_columns | set(KINDS if EXPORTED_POSTS.issubset(names) else ())
+        own = set(COLUMNS) - barred
         chosen = {name: name for name in names if name in own} | self._mapped
-        taken = self._mapped_columns | set(chosen.values())
-        if EXPORTED_POSTS.issubset(names):
-            taken |= {"image"}
+        taken = barred | set(chosen.values())
         rivals: dict[str, list[str]] = {}
         for name in dict.fromkeys(names):
             if name not in chosen and (column := _synonym(name)) and column not in taken:
                 rivals.setdefault(column, []).append(name)
         for column, group in rivals.items():
-            is_series = column == "image" and len(set(map(_stem, group))) == 1
+            is_series = column in KINDS and len(set(map(_stem, group))) == 1
             if len(group) > 1 and column != "text" and not is_series:
                 raise self._undecided(
                     f"{' and '.join(group)} could each be the {column}",
@@ -161,6 +151,7 @@ class Columns:
                     f"{name} could be the {' or the '.join(meanings)}",
                     [*(f"{column}={name}" for column in meanings), f"{meanings[0]}= for neither"],
                 )
+        self._met.update(taken, rivals)
         return tuple(map(chosen.get, names))
 
     def _undecided(self, doubt: str, choices: list[str]) -> InputError:
@@ -173,9 +164,9 @@ def _stem(name: str) -> str:
 
 
 def _synonym(name: str) -> str | None:
-    """Only images and texts come in numbered columns."""
+    """Only media and texts come in numbered columns."""
     column = SYNONYMS.get(_stem(name))
-    return column if column in ("image", "text") or not name[-1:].isdigit() else None
+    return column if column in (*KINDS, "text") or not name[-1:].isdigit() else None
 
 
 def repeats_header(row: Sequence[object], header: Sequence[str]) -> bool:
@@ -189,9 +180,11 @@ def repeats_header(row: Sequence[object], header: Sequence[str]) -> bool:
 def clean(cell: object) -> str:
     if isinstance(cell, float):  # pandas writes a missing value as NaN, and then 1 as 1.0
         cell = "" if math.isnan(cell) else int(cell) if cell.is_integer() else cell
-    text = storable(str(cell)).replace("\xa0", " ")
+    if len(text := str(cell)) > limits.MAX_CELL:
+        return text[: limits.MAX_CELL + 1]  # enough for its row to be set aside
+    text = storable(text).replace("\xa0", " ")
     return text.replace("\r\n", "\n").replace("\r", "\n").strip()
 
 
 def plain(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).replace("\ufeff", "").strip().lower()
+    return unicodedata.normalize("NFKC", name[:1000]).replace("\ufeff", "").strip().lower()

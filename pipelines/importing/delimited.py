@@ -7,31 +7,33 @@ from pathlib import Path
 
 from corpus.errors import InputError
 from corpus.settings import Source
+from pipelines.importing import limits
 from pipelines.importing.columns import HEADER_WITHIN_ROWS, Columns, plain, repeats_header
 from pipelines.importing.rows import Row
-from pipelines.importing.text_files import open_text
+from pipelines.importing.text_files import Lines, open_text
 
 DELIMITERS = ",;\t|"
 
 
-def read(path: Path, source: Source) -> Iterator[Row]:
-    columns = Columns(path.name, source.columns)
-    csv.field_size_limit(1 << 26)
+def read(path: Path, source: Source, columns: Columns) -> Iterator[Row]:
+    csv.field_size_limit(limits.MAX_LINE)
     with open_text(path, source.encoding) as file:
-        top = list(islice(file, HEADER_WITHIN_ROWS))
+        rest = Lines(file, path.name)
+        top = list(islice(rest.rows(), HEADER_WITHIN_ROWS))
         readings = [_split(line, columns) for line in top]
         if (at := columns.find_header(names for _, names in readings)) is None:
             raise columns.no_header()
         delimiter, header = readings[at]
         columns.of(header)
         columns.check_mapping()
-        lines = chain(top[at + 1 :], file)
+        lines = chain(top[at + 1 :], rest)
         reader = csv.reader(
             lines, delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=True
         )
         number, file_name, folder = at + 1, str(path), path.parent
         try:
             for number, values in enumerate(reader, at + 2):
+                rest.end_row()
                 where = f"{file_name} row {number}"
                 if len(values) > len(header) and "".join(values[len(header) :]).strip():
                     raise InputError(

@@ -1,4 +1,4 @@
-"""Images inside other files. Only their whereabouts are kept until a batch wants their bytes."""
+"""Media inside other files. Only their whereabouts are kept until a batch wants their bytes."""
 
 import base64
 import os
@@ -6,10 +6,11 @@ import tempfile
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from corpus import media
-from corpus.digests import sha256
 from corpus.errors import UnreadableError
-from corpus.records import Media
+from corpus.logins import without_credentials
+from corpus.records import Media, MediaKind
+from pipelines.importing import kinds
+from pipelines.importing.stored import StoredMedia
 
 
 class Span(NamedTuple):
@@ -18,9 +19,8 @@ class Span(NamedTuple):
     size: int
     is_base64: bool = False
 
-    def read(self) -> bytes:
-        if self.size > media.MAX_BYTES * (4 / 3 if self.is_base64 else 1):
-            raise UnreadableError(f"it is over the limit of {media.MAX_BYTES >> 20} MB")
+    def read(self, limit: int) -> bytes:
+        kinds.check_size(self.size * 3 // 4 if self.is_base64 else self.size, limit)
         with self.file.open("rb") as file:
             file.seek(self.offset)
             data = file.read(self.size)
@@ -33,39 +33,42 @@ class Embedded(NamedTuple):
     content: Span | bytes
     original: str | None = None
     """The SHA-256 of the image that this is a resized copy of."""
+    kind: MediaKind = "image"
 
 
-class EmbeddedImages:
-    """Bytes that cannot be read again from their file wait in a temporary one."""
+class EmbeddedMedia:
+    """Bytes that cannot be read again from their file or the workspace wait in a temporary one."""
 
-    def __init__(self) -> None:
+    def __init__(self, stored: StoredMedia) -> None:
         self.keeps_bytes = False
+        self._stored = stored
         self._spans: dict[str, Span] = {}
         self._spooled: dict[str, tuple[int, int]] = {}
         self._spool: IO[bytes] | None = None
 
-    def add(self, image: Embedded) -> Media:
-        content = image.content
+    def add(self, item: Embedded) -> Media:
+        content, limit = item.content, kinds.max_bytes(item.kind)
         try:
-            data = content.read() if isinstance(content, Span) else content
-            media.measure(data)
+            data = content.read(limit) if isinstance(content, Span) else content
+            checksum = kinds.checksum_of(data, item.kind)
         except UnreadableError as error:
-            raise UnreadableError(f"image {image.place}: {error}") from None
-        checksum = sha256(data)
+            raise UnreadableError(f"{item.kind} {item.place}: {error}") from None
         if isinstance(content, Span):
             self._spans[checksum] = content
-        elif self.keeps_bytes and checksum not in self._spooled:
+        elif self.keeps_bytes and checksum not in self._spooled and checksum not in self._stored:
             self._spool = self._spool or tempfile.TemporaryFile()  # noqa: SIM115
             self._spooled[checksum] = self._spool.seek(0, os.SEEK_END), len(data)
             self._spool.write(data)
-        return Media(checksum, image.place)
+        return Media(checksum, without_credentials(item.place), item.kind)
 
-    def read(self, checksum: str) -> bytes | None:
+    def read(self, item: Media) -> bytes | None:
+        checksum = item.sha256
         if self._spool and checksum in self._spooled:
             offset, size = self._spooled[checksum]
             self._spool.seek(offset)
             return self._spool.read(size)
-        return self._spans[checksum].read() if checksum in self._spans else None
+        span = self._spans.get(checksum)
+        return span.read(kinds.max_bytes(item.kind)) if span else None
 
     def close(self) -> None:
         if self._spool:

@@ -9,23 +9,24 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
-import openpyxl
+from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils.datetime import from_excel
 from openpyxl.utils.escape import unescape
 
 from corpus import progress
 from corpus.errors import InputError
-from corpus.settings import Source
+from pipelines.importing import limits
 from pipelines.importing.columns import HEADER_WITHIN_ROWS, Columns, plain, repeats_header
 from pipelines.importing.rows import Row
+from pipelines.importing.workbook_parts import CheckedZip
 
 # A date whose cell has lost its format, from 1927 to 2119. A smaller number may be a year.
 DAY_NUMBERS = (10_000, 80_000)
 
 
-def read(path: Path, source: Source) -> Iterator[Row]:
+def read(path: Path, columns: Columns) -> Iterator[Row]:
     try:
-        yield from _read(path, Columns(path.name, source.columns))
+        yield from _read(path, columns)
     except (InputError, MemoryError):
         raise
     except Exception as error:  # the zip, its XML and each of its parts fail in their own ways
@@ -43,6 +44,8 @@ def _read(path: Path, columns: Columns) -> Iterator[Row]:
         columns.check_mapping()
         for number, row in islice(enumerate(_calculated(path, sheet), 1), at + 1, None):
             where = f'{path} sheet "{sheet.title}" row {number}'
+            if number > limits.MAX_SHEET_ROWS:
+                raise InputError(f"{where} is over Excel's limit of {limits.MAX_SHEET_ROWS:,} rows")
             values, fault = [], None
             for cell, column in zip(row, meanings, strict=False):
                 values.append(_value(cell, book.epoch if column == "published" else None))
@@ -61,7 +64,11 @@ def _read(path: Path, columns: Columns) -> Iterator[Row]:
 
 def _open(path: Path, results: bool) -> Any:
     with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
-        book: Any = openpyxl.load_workbook(path, read_only=True, data_only=results)
+        reader = ExcelReader(path, read_only=True, data_only=results, keep_links=False)
+        reader.archive.close()
+        reader.archive = CheckedZip(path)
+        reader.read()
+    book: Any = reader.wb
     for sheet in book.worksheets:
         sheet.reset_dimensions()  # some programs declare a sheet smaller than it is
     return book

@@ -1,44 +1,54 @@
-"""The checksums of a source's images, remembered, so that an untouched file is not read again."""
+"""The checksums of a source's media, so that no untouched file or stored URL is read again."""
 
 import json
 import time
 from pathlib import Path
 
-from corpus import media
 from corpus.digests import sha256
 from corpus.errors import UnreadableError
-from corpus.units import Series
+from corpus.records import MediaKind
+from corpus.units import Series, Unit
+from pipelines.importing import kinds
 
 CHECKSUMS = "checksums.json"
+DOWNLOADS = "downloads.json"
 # Within this, a second change could leave a file's times as they are.
 TIME_GRAIN_NS = 2 * 10**9
+
+
+def _read(unit: Unit | None, name: str) -> dict[str, str]:
+    return json.loads(unit.read(name)) if unit and name in unit.manifest.files else {}
 
 
 class FileChecksums:
     def __init__(self, series: Series) -> None:
         self._series = series
         unit = series.newest()
-        self._saved: dict[str, str] = json.loads(unit.read(CHECKSUMS)) if unit else {}
+        self._saved = _read(unit, CHECKSUMS)
         self._seen: dict[str, str] = {}
+        self.downloads = _read(unit, DOWNLOADS)
+        """By a hash of the URL. A post keeps only one of the URLs that give the same bytes."""
+        self._saved_downloads = dict(self.downloads)
 
-    def of_image(self, path: Path) -> str:
-        """Raises UnreadableError for a file that is not one."""
+    def of_file(self, path: Path, kind: MediaKind) -> str:
+        """Raises UnreadableError for a file that is not of that kind."""
         try:
             stat = path.stat()
         except OSError as error:
             raise UnreadableError(error.strerror) from None
         state = b"%b %d %d %d" % (bytes(path), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-        key = sha256(state)[:32]
+        key = sha256(kind.encode() + state)[:32]
         if (checksum := self._saved.get(key)) is None:
-            data = media.read_file(path)
-            media.measure(data)
-            checksum = sha256(data)
+            checksum = kinds.checksum_of(kinds.read_file(path, kind), kind)
         if time.time_ns() - stat.st_ctime_ns > TIME_GRAIN_NS:
             self._seen[key] = checksum
         return checksum
 
     def save(self) -> None:
         """Once every row has been read."""
-        if self._seen is not self._saved and self._seen != self._saved:
-            self._series.append({CHECKSUMS: json.dumps(self._seen).encode()})
-        self._saved = self._seen
+        if (self._seen, self.downloads) != (self._saved, self._saved_downloads):
+            files = {CHECKSUMS: self._seen} | (
+                {DOWNLOADS: self.downloads} if self.downloads else {}
+            )
+            self._series.append({name: json.dumps(table).encode() for name, table in files.items()})
+        self._saved, self._saved_downloads = self._seen, dict(self.downloads)

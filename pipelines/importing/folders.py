@@ -8,12 +8,11 @@ from pathlib import Path
 from corpus import media, progress
 from corpus.errors import InputError
 from corpus.settings import Source
-from pipelines.importing import tables
+from pipelines.importing import limits, tables
 from pipelines.importing.columns import clean
+from pipelines.importing.kinds import KINDS
 from pipelines.importing.rows import Row
 from pipelines.importing.text_files import open_text
-
-IMAGE_SUFFIXES = media.SUFFIXES | {".heic", ".heif"}
 
 
 def files_in(folder: Path) -> Iterator[Path]:
@@ -28,7 +27,7 @@ def files_in(folder: Path) -> Iterator[Path]:
 
 
 def is_image(path: Path) -> bool:
-    return path.suffix.lower() in IMAGE_SUFFIXES
+    return path.suffix.lower() in media.SUFFIXES
 
 
 def is_metadata(path: Path) -> bool:
@@ -40,7 +39,8 @@ def read(folder: Path, files: Sequence[Path], source: Source) -> Iterator[Row]:
     metadata = _metadata_among(files)
     for table in metadata:
         for row in tables.read(table, source):
-            listed.update(_spelled(table.parent / name) for name in row.cells.get("image", ()))
+            names = (name for kind in KINDS for name in row.cells.get(kind, ()))
+            listed.update(_spelled(table.parent / name) for name in names)
             yield row
     captions = {path.with_suffix(""): path for path in files if path.suffix.lower() == ".txt"}
     bare, where = 0, str(folder)
@@ -50,7 +50,7 @@ def read(folder: Path, files: Sequence[Path], source: Source) -> Iterator[Row]:
         cells = {"image": [str(image.relative_to(folder))]}
         if captions and (caption := captions.get(image.with_suffix(""))):
             with open_text(caption, source.encoding) as file:
-                if text := clean(file.read().removeprefix("\ufeff")):
+                if text := clean(file.read(limits.MAX_CELL + 2).removeprefix("\ufeff")):
                     cells["text"] = [text]
         bare += "text" not in cells
         yield Row(where, cells, folder)

@@ -7,7 +7,7 @@ from pathlib import Path
 from corpus import media
 from corpus.errors import InputError
 from corpus.settings import Source
-from pipelines.importing import chinese_clip, folders, shards, tables
+from pipelines.importing import chinese_clip, folders, img2dataset, shards, tables, url_lists
 from pipelines.importing.rows import Row
 
 
@@ -25,17 +25,22 @@ def read_rows(path: Path, source: Source) -> Iterator[Row]:
         return chinese_clip.read(images, source)
     if suffix in tables.READERS:
         return tables.read(path, source)
+    if suffix == ".txt":
+        return url_lists.read_lines(path, source)
     raise InputError(
         f"{path.name} cannot be imported: give a table ({', '.join(tables.READERS)}), "
-        "a WebDataset .tar, an image or a folder"
+        "a .txt list of URLs, a WebDataset .tar, an image or a folder"
     )
 
 
 def _read_folder(folder: Path, source: Source) -> Iterator[Row]:
     files = list(folders.files_in(folder))
-    if any(map(folders.is_image, files)):
+    if parents := {path.parent for path in filter(folders.is_image, files)}:
+        if all(map(img2dataset.listing_of, parents)) and not any(map(folders.is_metadata, files)):
+            # A shard whose downloads all failed has its listing and an empty folder.
+            listed = (path.with_suffix("") for path in files if path.suffix == ".parquet")
+            return shards.read(sorted(parents.union(filter(Path.is_dir, listed))), source)
         return folders.read(folder, files, source)
-    # The Parquet files beside img2dataset's tars only list what is in them.
     if tars := [path for path in files if path.suffix.lower() == ".tar"]:
         return shards.read(tars, source)
     if pairs := dict.fromkeys(filter(None, map(chinese_clip.images_file, files))):

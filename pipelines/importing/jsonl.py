@@ -7,17 +7,16 @@ from typing import Any
 
 from corpus.errors import InputError
 from corpus.settings import Source
-from pipelines.importing.columns import CONTENT_COLUMNS, Columns
+from pipelines.importing.columns import LEADING_COLUMNS, Columns
 from pipelines.importing.rows import Row
-from pipelines.importing.text_files import open_text
+from pipelines.importing.text_files import Lines, open_text
 
 
-def read(path: Path, source: Source) -> Iterator[Row]:
-    columns = Columns(path.name, source.columns)
+def read(path: Path, source: Source, columns: Columns) -> Iterator[Row]:
     folder, has_content = path.parent, False
     for where, record in read_objects(path, source.encoding):
         cells = columns.fill(tuple(record), record.values(), where)
-        has_content = has_content or not CONTENT_COLUMNS.isdisjoint(cells)
+        has_content = has_content or not LEADING_COLUMNS.isdisjoint(cells)
         if cells or any(record.values()):
             yield Row(where, cells, folder)
     columns.finish()
@@ -30,12 +29,12 @@ def read(path: Path, source: Source) -> Iterator[Row]:
 
 def read_objects(path: Path, encoding: str) -> Iterator[tuple[str, dict[str, Any]]]:
     with open_text(path, encoding) as file:
-        for number, line in enumerate(file, 1):
+        for number, line in enumerate(Lines(file, path.name).rows(), 1):
             if line := line.lstrip("\ufeff").strip():  # joined files each bring their BOM
                 where = f"{path} row {number}"
                 try:
                     record = json.loads(line)
-                except ValueError as error:
+                except (ValueError, RecursionError) as error:
                     raise InputError(
                         f"{where} is not JSON ({error}); each line must be one whole object"
                     ) from None

@@ -1,24 +1,33 @@
 """Turn one row, or one bare image, into a post."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import urljoin
 
+from corpus.addresses import is_url
 from corpus.dates import read_date
 from corpus.errors import UnreadableError
-from corpus.records import Media, Post, Split
+from corpus.logins import without_credentials
+from corpus.records import Media, MediaKind, Post, Split
+from pipelines.importing import limits
 from pipelines.importing.columns import CONTENT_COLUMNS, Cells
-from pipelines.importing.embedded import Embedded, EmbeddedImages
+from pipelines.importing.embedded import Embedded, EmbeddedMedia
 from pipelines.importing.files import FileChecksums
+from pipelines.importing.grouping import UNFETCHED
+from pipelines.importing.kinds import KINDS
 
 SPLITS: dict[str, Split] = {
     **dict.fromkeys(("train", "training", "训练", "训练集"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev", "验证", "验证集", "开发集"), "val"),
     **dict.fromkeys(("test", "testing", "测试", "测试集"), "test"),
 }
+SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:/", re.IGNORECASE)  # or a drive
 
 
 class Row(NamedTuple):
@@ -26,8 +35,8 @@ class Row(NamedTuple):
 
     where: str
     cells: Cells
-    folder: Path = Path()
-    """What the paths of its images are relative to."""
+    folder: Path | str = Path()
+    """What the paths of its media are relative to. A text is a URL."""
     embedded: tuple[Embedded, ...] = ()
     fault: str | None = None
     """Why it must be set aside."""
@@ -36,12 +45,12 @@ class Row(NamedTuple):
 
 
 class RowReader:
-    def __init__(self, source: str, files: FileChecksums, embedded: EmbeddedImages) -> None:
+    def __init__(self, source: str, files: FileChecksums, embedded: EmbeddedMedia) -> None:
         self._source = source
         self._files = files
         self._embedded = embedded
         # An image comes once for each of its captions.
-        self._image = lru_cache(maxsize=4096)(self._read_image)
+        self._media = lru_cache(maxsize=4096)(self._read_media)
 
     def post(self, row: Row) -> Post:
         """Raises UnreadableError for a row that must be set aside."""
@@ -51,37 +60,55 @@ class RowReader:
         if CONTENT_COLUMNS.isdisjoint(cells) and not row.embedded:
             raise UnreadableError("it has no image, text or title")
         one = {column: "; ".join(values) for column, values in cells.items()}
-        images = [self._image(row.folder, name) for name in cells.get("image", ())]
-        images += map(self._embedded.add, row.embedded)
+        for column, values in cells.items():
+            if max(map(len, values)) > limits.MAX_CELL:
+                raise UnreadableError(
+                    f"its {column} is over the limit of {limits.MAX_CELL:,} characters"
+                )
+        media = [self._media(row.folder, name, k) for k in KINDS for name in cells.get(k, ())]
+        media += map(self._embedded.add, row.embedded)
         return Post(
             source=self._source,
-            url=one.get("url"),
+            url=without_credentials(one["url"]) if "url" in one else None,
             title=one.get("title", ""),
             texts=tuple(cells.get("text", ())),
-            media=tuple(images),
+            media=tuple(media),
             author=one.get("author"),
             published=read_date("published", one["published"]) if "published" in one else None,
             label=one.get("label"),
             split=_split(one["split"]) if "split" in one else None,
         )
 
-    def _read_image(self, folder: Path, name: str) -> Media:
-        if name.startswith(("http://", "https://")):
-            raise UnreadableError(f'image "{name}" is a URL; download it and give its path')
-        path = self._find(folder, name)
+    def _read_media(self, folder: Path | str, name: str, kind: MediaKind) -> Media:
+        if is_url(name):
+            return Media(UNFETCHED, name, kind)
+        if isinstance(folder, str):
+            return Media(UNFETCHED, _beside(folder, name, kind), kind)
+        path = _find(folder, name, kind)
         try:
-            return Media(self._files.of_image(path), str(path))
+            return Media(self._files.of_file(path, kind), str(path), kind)
         except UnreadableError as error:
-            raise UnreadableError(f'image "{name}": {error}') from None
+            raise UnreadableError(f'{kind} "{name}": {error}') from None
 
-    def _find(self, folder: Path, name: str) -> Path:
-        """As written, or as Windows or macOS would have understood it."""
-        for spelling in _spellings(name):
-            if os.path.isfile(path := folder / spelling):  # noqa: PTH113  (never raises)
-                return path
-        raise UnreadableError(
-            f'image "{name}" not found (paths are relative to the table\'s folder)'
-        )
+
+def _beside(base: str, name: str, kind: MediaKind) -> str:
+    """A table that came from a URL never names a file of this machine."""
+    reference = name.replace("\\", "/").replace("#", "%23")
+    if not SCHEME.match(reference):
+        with suppress(ValueError):
+            return urljoin(base, reference if reference.startswith("/") else f"./{reference}")
+    raise UnreadableError(
+        f'{kind} "{name}": a table from a URL may name only http(s) URLs and relative paths'
+    )
+
+
+def _find(folder: Path, name: str, kind: MediaKind) -> Path:
+    """As written, or as Windows or macOS would have understood it."""
+    for spelling in _spellings(name):
+        if os.path.isfile(path := folder / spelling):  # noqa: PTH113  (never raises)
+            return path
+    hint = "a URL must be http(s)" if "://" in name else "paths are relative to the table's folder"
+    raise UnreadableError(f'{kind} "{name}" not found ({hint})')
 
 
 def _spellings(name: str) -> Iterator[str]:

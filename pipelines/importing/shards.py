@@ -1,5 +1,9 @@
-"""WebDataset tars, as img2dataset and `export shards` write them. Nothing is unpacked."""
+"""WebDataset tars, as img2dataset and `export shards` write them. Nothing is unpacked.
 
+With `--output_format files`, img2dataset writes a folder in place of each tar.
+"""
+
+import io
 import json
 import tarfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,11 +11,14 @@ from itertools import groupby
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from corpus import media
+from corpus.addresses import is_url
 from corpus.errors import InputError, UnreadableError
 from corpus.settings import Source
+from pipelines.importing import img2dataset, limits, parquet
 from pipelines.importing.columns import Columns
 from pipelines.importing.embedded import Embedded, Span
-from pipelines.importing.folders import IMAGE_SUFFIXES
+from pipelines.importing.kinds import KINDS
 from pipelines.importing.rows import Row
 
 Members = dict[str, Span]
@@ -29,12 +36,39 @@ def read(paths: Sequence[Path], source: Source) -> Iterator[Row]:
 
 def _rows(paths: Sequence[Path], source: Source, columns: Columns) -> Iterator[Row]:
     for path in paths:
-        for key, members in _samples(path):
+        for key, members in _files(path) if path.is_dir() else _samples(path):
             where = f"{path} sample {key}"
             try:
                 yield _row(where, f"{path}/{key}", members, source, columns)
             except UnreadableError as error:
                 yield Row(where, {}, fault=str(error))
+        if listing := img2dataset.listing_of(path):
+            yield from _failures(path, listing)
+
+
+def _failures(shard: Path, listing: Path) -> Iterator[Row]:
+    with parquet.opened(listing) as file:
+        for record in filter(None, parquet.records(file, listing, img2dataset.FIELDS)):
+            if fault := img2dataset.fault_of(record):
+                yield Row(f"{shard} sample {record['key']}", {}, fault=fault)
+
+
+def _files(folder: Path) -> Iterable[tuple[str, Members]]:
+    samples: dict[str, Members] = {}
+    for path in sorted(folder.iterdir()):
+        if path.is_file() and not path.name.startswith("."):
+            span = Span(path, 0, path.stat().st_size)
+            samples.setdefault(path.stem, {})[path.suffix.lower()] = span
+    return samples.items()
+
+
+class _Headers(io.BufferedReader):
+    """tarfile reads an extended header whole, however long it claims to be."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size is None or not 0 <= size <= limits.MAX_LINE:
+            raise tarfile.ReadError(f"a header is over the limit of {limits.MAX_LINE:,} bytes")
+        return super().read(size)
 
 
 def _samples(path: Path) -> list[tuple[str, Members]]:
@@ -42,7 +76,7 @@ def _samples(path: Path) -> list[tuple[str, Members]]:
     samples: list[tuple[str, Members]] = []
     latest: dict[str, Members] = {}
     try:
-        with path.open("rb") as file, tarfile.open(fileobj=file, mode="r:") as tar:
+        with _Headers(io.FileIO(path)) as file, tarfile.open(fileobj=file, mode="r:") as tar:
             for member in tar:
                 name = PurePosixPath(member.name)
                 if member.isdir() or not name.suffix or name.name.startswith("."):
@@ -56,13 +90,13 @@ def _samples(path: Path) -> list[tuple[str, Members]]:
             file.seek(tar.offset)  # tarfile takes a cut or damaged header for the end
             if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
                 raise tarfile.ReadError("it breaks off")
-    except tarfile.TarError as error:
+    except (tarfile.TarError, RecursionError) as error:
         raise InputError(f"{path.name} is not a whole, uncompressed tar ({error})") from None
     return samples
 
 
 def _row(where: str, place: str, members: Members, source: Source, columns: Columns) -> Row:
-    suffixes = [suffix for suffix in members if suffix in IMAGE_SUFFIXES]
+    suffixes = [suffix for suffix in members if suffix in media.SUFFIXES]
     if not suffixes:
         raise UnreadableError("it has no image file")
     fields = _fields(members)
@@ -78,30 +112,35 @@ def _row(where: str, place: str, members: Members, source: Source, columns: Colu
         for suffix, column in ((".txt", "text"), (".cls", "label")):
             if suffix in members:
                 fields[column] = _text(members[suffix], source.encoding, where)
-    fields["image"] = None  # so that no field is taken for a path
-    cells = columns.fill(tuple(fields), fields.values(), where)
-    cells.pop("image", None)
-    is_url = isinstance(address, str) and address.startswith(("http://", "https://"))
+    fields |= dict.fromkeys(KINDS)  # so that no field is taken for a path
+    filled = columns.fill(tuple(fields), fields.values(), where)
+    cells = {column: values for column, values in filled.items() if column not in KINDS}
+    url = address if isinstance(address, str) and is_url(address) else None
     images = tuple(
-        Embedded(str(address) if is_url else place + suffix, members[suffix], str(original or ""))
-        for suffix in suffixes
+        Embedded(url or place + suffix, members[suffix], str(original or "")) for suffix in suffixes
     )
     return Row(where, cells, embedded=images, former_id=former_id)
 
 
 def _fields(members: Members) -> dict[str, Any]:
     try:
-        fields = json.loads(members[".json"].read()) if ".json" in members else {}
-    except ValueError as error:
+        fields = json.loads(_small(members[".json"], ".json")) if ".json" in members else {}
+    except (ValueError, RecursionError) as error:
         raise UnreadableError(f"its .json is not JSON ({error})") from None
     if not isinstance(fields, dict):
         raise UnreadableError("its .json is not one JSON object")
     return fields
 
 
+def _small(member: Span, what: str) -> bytes:
+    if member.size > limits.MAX_LINE:
+        raise UnreadableError(f"its {what} is over the limit of {limits.MAX_LINE:,} bytes")
+    return member.read(limits.MAX_LINE)
+
+
 def _text(member: Span, encoding: str, where: str) -> str:
     try:
-        return member.read().decode(encoding)
+        return _small(member, "text").decode(encoding)
     except UnicodeError as error:
         raise InputError(f"{where}: {error}; name the encoding with --encoding") from None
 

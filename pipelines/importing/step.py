@@ -2,25 +2,33 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from corpus import media, progress
+from corpus import progress
 from corpus.batches import BatchWriter, current_versions
 from corpus.digests import sha256
 from corpus.errors import InputError, UnreadableError
+from corpus.logins import hide_credentials_in
+from corpus.machine import scratch_folder
 from corpus.marks import Marks
-from corpus.records import Post, SetAside, storable
+from corpus.records import Media, Post, SetAside, storable
 from corpus.reports import Intake, SourceReport, add_batch, add_report
 from corpus.settings import Source
 from corpus.takedowns import read_marks
 from corpus.workspace import FILES, Workspace, Writer
-from pipelines.importing.embedded import EmbeddedImages
+from pipelines.importing import kinds, limits
+from pipelines.importing.embedded import EmbeddedMedia
 from pipelines.importing.files import FileChecksums
 from pipelines.importing.formats import read_rows
-from pipelines.importing.grouping import merge_rows
+from pipelines.importing.grouping import Group, group_rows, merge
+from pipelines.importing.linked import LinkedMedia
 from pipelines.importing.rows import Row, RowReader
+from pipelines.importing.stored import StoredMedia
+
+MAX_REASON = 2000
 
 
 def import_sources(writer: Writer, sources: Sequence[Source]) -> Intake:
@@ -38,30 +46,32 @@ def import_sources(writer: Writer, sources: Sequence[Source]) -> Intake:
 class Import:
     def __init__(self, workspace: Workspace, source: Source, batches: BatchWriter) -> None:
         assert source.path
-        if isinstance(source.path, str):
-            raise InputError(f"download {source.name} and give its path")
         self._source, self._path = source, source.path
         self._batches = batches
         self._files = FileChecksums(workspace.series(FILES, source.name))
-        self._embedded = EmbeddedImages()
         self._forgotten = read_marks(workspace)
+        self._stored = StoredMedia(workspace.batches, batches, source.name)
+        self._embedded = EmbeddedMedia(self._stored)
+        self._linked = LinkedMedia(source, self._stored, self._files.downloads, self._forgotten)
         self._set_aside: list[SetAside] = []
         self._present: set[str] = set()
         self._withheld = 0
 
     def run(self) -> SourceReport:
         name, changed = self._source.name, 0
-        self._embedded.keeps_bytes = True  # `news` alone has no use for them
+        self._embedded.keeps_bytes = self._linked.is_online = True  # not for `news` alone
         try:
-            for post in self.news():
-                self._files.save()
-                stored = tuple(replace(item, url=storable(item.url)) for item in post.media)
-                self._batches.add(replace(post, media=stored), self._read_media(post))
-                changed += 1
+            with ExitStack() as stack:
+                stack.enter_context(closing(self._embedded))
+                stack.enter_context(closing(self._linked))
+                for number, (post, group) in enumerate(self._changes(self._rows(stack))):
+                    if number == 0:
+                        self._files.save()
+                    changed += self._store(post, group)
+            self._check_yield()
         except (InputError, OSError) as error:
-            return SourceReport(name=name, changed=changed, error=str(error), is_input_error=True)
-        finally:
-            self._embedded.close()
+            said = hide_credentials_in(str(error))
+            return SourceReport(name=name, changed=changed, error=said, is_input_error=True)
         self._files.save()
         for post_id in self._replaced():
             self._batches.remove(post_id)
@@ -74,16 +84,64 @@ class Import:
         )
 
     def news(self) -> Iterator[Post]:
-        """The posts that are not stored as they now are. This writes nothing."""
-        for whole in merge_rows(self._read_rows()):
-            if (post := self._forgotten.censor(whole)) is None:
-                self._withheld += 1
-                continue
-            self._present.add(post.id)
-            if self._have_files_moved(post):
-                del self._batches.known[post.id]  # so that it is stored with the new paths
-            if self._batches.is_news(post):
-                yield post
+        """The posts that are not stored as they now are. This writes and sends nothing."""
+        if isinstance(self._path, str):
+            progress.note(f"{self._source.name} would be downloaded; its posts are not counted")
+            return
+        yield from (post for post, _ in self._changes(read_rows(self._path, self._source)))
+        self._check_yield()
+
+    def _rows(self, stack: ExitStack) -> Iterator[Row]:
+        if isinstance(self._path, Path):
+            return read_rows(self._path, self._source)
+        from pipelines.importing import fetched  # httpx is slow to load
+
+        return fetched.read(self._path, self._source, stack.enter_context(scratch_folder()))
+
+    def _changes(self, rows: Iterator[Row]) -> Iterator[tuple[Post, Group]]:
+        with progress.bar(f"import {Path(self._source.name).name}: rows read, posts") as advance:
+            for group in self._linked.ahead_of(group_rows(self._read(rows, advance))):
+                advance(1)
+                if not (group := list(self._downloaded(group))):
+                    continue
+                if (post := self._forgotten.censor(merge([row for _, row in group]))) is None:
+                    self._withheld += 1
+                    continue
+                self._present.add(post.id)
+                if self._have_files_moved(post):
+                    del self._batches.known[post.id]  # so that it is stored with the new paths
+                if self._batches.is_news(post):
+                    yield post, group
+
+    def _downloaded(self, group: Group) -> Iterator[tuple[str, Post]]:
+        for where, row in group:
+            try:
+                yield where, self._linked.complete(row)
+            except UnreadableError as error:
+                self._put_aside(where, error)
+
+    def _store(self, post: Post, group: Group) -> bool:
+        try:
+            files = self._read_media(post)
+        except UnreadableError as error:
+            self._present.discard(post.id)
+            for where, _ in group:
+                self._put_aside(where, error)
+            return False
+        stored = tuple(replace(item, url=storable(item.url)) for item in post.media)
+        self._batches.add(replace(post, media=stored), files)
+        self._stored.add(post)
+        self._linked.release(post)
+        return True
+
+    def _put_aside(self, where: str, error: UnreadableError) -> None:
+        reason = hide_credentials_in(f"{where}: {error}")
+        if not self._forgotten.has_phrase_of(reason):
+            if len(reason) > MAX_REASON:  # the cause comes after the cell
+                reason = f"{reason[: MAX_REASON // 2]}…{reason[-MAX_REASON // 2 :]}"
+            self._set_aside.append(SetAside(source=self._source.name, reason=reason))
+
+    def _check_yield(self) -> None:
         if not (self._present or self._withheld):
             cause = self._set_aside[0].reason if self._set_aside else "no image or text was found"
             raise InputError(f"nothing could be imported: {cause}")
@@ -112,21 +170,18 @@ class Import:
         # An embedded image's place goes on from the path of the file that holds it.
         return was_at.is_absolute() and not any(map(os.path.isfile, (was_at, *was_at.parents)))
 
-    def _read_rows(self) -> Iterator[Post]:
+    def _read(self, rows: Iterator[Row], advance: progress.Advance) -> Iterator[tuple[str, Post]]:
         reader = RowReader(self._source.name, self._files, self._embedded)
-        with progress.bar(f"import {self._path.name}: rows") as advance:
-            for row in read_rows(self._path, self._source):
-                try:
-                    post = reader.post(row)
-                except UnreadableError as error:
-                    reason = f"{row.where}: {error}"
-                    if not self._forgotten.has_phrase_of(reason):
-                        self._set_aside.append(SetAside(source=self._source.name, reason=reason))
-                else:
-                    if row.embedded and self._forgotten:
-                        self._forget_copies(row, post)
-                    yield post
-                advance(1)
+        for row in rows:
+            try:
+                post = reader.post(row)
+            except UnreadableError as error:
+                self._put_aside(row.where, error)
+            else:
+                if row.embedded and self._forgotten:
+                    self._forget_copies(row, post)
+                yield row.where, post
+            advance(1)
 
     def _forget_copies(self, row: Row, post: Post) -> None:
         """Shards hold resized copies, whose checksums and ids no takedown has met."""
@@ -138,10 +193,18 @@ class Import:
             self._forgotten |= Marks(images=images, posts=posts)
 
     def _read_media(self, post: Post) -> dict[str, bytes]:
-        files = {}
+        files, size = {}, 0
         for item in post.media:
-            data = self._embedded.read(item.sha256)
-            files[item.sha256] = media.read_file(Path(item.url)) if data is None else data
-            if sha256(files[item.sha256]) != item.sha256:
+            data = files[item.sha256] = self._bytes_of(item)
+            if sha256(data) != item.sha256:
                 raise InputError(f"{item.url} changed during the import; run it again")
+            if (size := size + len(data)) > limits.MAX_POST:
+                raise UnreadableError(f"the media of its post are {limits.over(limits.MAX_POST)}")
         return files
+
+    def _bytes_of(self, item: Media) -> bytes:
+        if data := self._linked.read(item) or self._embedded.read(item):
+            return data
+        if not os.path.isfile(item.url) and item.sha256 in self._stored:  # noqa: PTH113
+            return self._stored.read(item.sha256)
+        return kinds.read_file(Path(item.url), item.kind)

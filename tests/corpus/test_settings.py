@@ -42,6 +42,7 @@ def test_a_file_from_notepad_is_read_and_its_paths_follow_it(tmp_path):
         ("[[sources]]\nname='a'\nurls=['ftp://a']", "not an http(s) URL"),
         ("[[sources]]\nname='a'\nurls=['http://a']\nexclude=['(']", "regular expression"),
         ("[[sources]]\nname='a'\npath='x'\n" * 2, 'two sources are named "a"'),
+        ("[[sources]]\nname='a'\npath='http://a/get?id=1'", "must end in .csv"),
         ("[crawl", "cannot read the settings"),
     ],
 )
@@ -68,9 +69,18 @@ def test_a_configured_url_keeps_its_sources_rules(tmp_path):
     assert settings.with_targets(["http://cs"]).sources == settings.sources
 
 
-def test_a_password_in_a_url_is_refused_without_being_repeated():
+def test_the_url_of_a_file_is_imported_and_any_other_is_crawled(tmp_path):
+    url = "https://b.edu/a.CSV?token=hunter2"
+    table, site = Settings().with_targets([url, "https://b.tar/?a=b.csv"]).sources
+    assert (table.path, table.urls, site.path) == (url, (), None)
+    assert "hunter2" not in table.name
+    assert load(tmp_path, f"[[sources]]\nname='a'\npath='{url}'").source_for(url).name == "a"
+
+
+@pytest.mark.parametrize("path", ["", "a.csv"])
+def test_a_password_in_a_url_is_refused_without_being_repeated(path):
     with pytest.raises(InputError, match="login") as caught:
-        Settings().with_targets(["https://me:hunter2@example.edu/"])
+        Settings().with_targets([f"https://me:hunter2@example.edu/{path}"])
     assert "hunter2" not in str(caught.value)
 
 
