@@ -56,7 +56,7 @@ def real_images(chance: random.Random) -> None:
 def certificates(font: Path, chance: random.Random) -> Iterator[dict[str, Image.Image]]:
     """One certificate, and others that differ from it in one way each."""
 
-    def draw(name: str, day: int, paper: str, ink: str) -> Image.Image:
+    def draw(name: str, day: int, paper: str, ink: str, small: int) -> Image.Image:
         image = Image.new("RGB", (1600, 1130), paper)
         pen = ImageDraw.Draw(image)
         pen.rectangle((30, 30, 1570, 1100), outline="#b8860b", width=14)
@@ -64,18 +64,19 @@ def certificates(font: Path, chance: random.Random) -> Iterator[dict[str, Image.
             ((560, 150), 120, "荣誉证书"),
             ((200, 420), 52, f"{name} 同学："),
             ((280, 540), 46, "在第十二届程序设计竞赛中荣获一等奖，特发此证。"),
-            ((1050, 920), 32, f"2023年6月1{day}日"),
+            ((1050, 920), small, f"2023年6月1{day}日"),
         ]:
             pen.text(at, text, ink, ImageFont.truetype(font, size))
         return image
 
-    for colours in [("white", "black"), ("#fff8e0", "#555555"), ("#b01818", "#ffd860")] * 10:
+    inks = [("white", "black"), ("#fff8e0", "#555555"), ("#b01818", "#ffd860")]
+    for style in [(*colours, small) for colours in inks for small in (20, 32)] * 5:
         names, (day, other_day) = "".join(chance.sample(CHARACTERS, 6)), chance.sample(range(10), 2)
         yield {
-            "nothing": draw(names[:3], day, *colours),
-            "the name": draw(names[3:], day, *colours),
-            "one character": draw(names[:2] + names[3], day, *colours),
-            "one digit": draw(names[:3], other_day, *colours),
+            "nothing": draw(names[:3], day, *style),
+            "the name": draw(names[3:], day, *style),
+            "one character": draw(names[:2] + names[3], day, *style),
+            "one digit": draw(names[:3], other_day, *style),
         }
 
 
@@ -83,7 +84,7 @@ def drawn_certificates(font: Path, chance: random.Random) -> None:
     tried, dropped, grouped = Counter(), Counter(), Counter()
     for versions in certificates(font, chance):
         original = shrunk(versions["nothing"], 1, chance)
-        for width in (1080, 640, 320, 160):
+        for width in (1080, 640, 400, 160):
             for change, image in versions.items():
                 copy, case = shrunk(image, width / image.width, chance), (change, width)
                 tried[case] += 1

@@ -28,6 +28,8 @@ MIN_SIDE, MAX_COPY_PIXELS, MAX_ORIGINAL_PIXELS = 48, 16_000_000, 64_000_000
 SIGNED_SIDE = 384
 ORIGINALS_TRIED = 2
 FILTERS = [Image.Resampling[name] for name in ("LANCZOS", "BICUBIC", "BILINEAR", "BOX", "NEAREST")]
+# Shrunk further, one digit in small print can change without a trace.
+MAX_PAGE_SHRINKING = 4
 BLOCK = 8
 MAX_BLOCK_GAP, MAX_MEAN_GAP, MAX_COLOUR_GAP = 64, 12, 16
 
@@ -136,15 +138,23 @@ def _is_shrunk_from(copy_data: bytes, original_data: bytes) -> bool:
     copy, original = media.decode(copy_data), media.decode(original_data)
     if _colour_gap(copy, original) > MAX_COLOUR_GAP:
         return False
+    grey, original_grey = np.asarray(copy.convert("L"), np.float32), original.convert("L")
+    if original.width > MAX_PAGE_SHRINKING * (copy.width + 1) and _is_page(original_grey):
+        return False
     # The further an image is shrunk, the fainter the trace of a changed character.
     allowed = MAX_BLOCK_GAP * min(1, 2 * copy.width / original.width)
     steps = media.jpeg_steps(copy_data)
-    grey, original_grey = np.asarray(copy.convert("L"), np.float32), original.convert("L")
     for resample in FILTERS:
         gaps = _block_gaps(grey - np.asarray(original_grey.resize(copy.size, resample)), steps)
         if gaps.max() <= allowed and gaps.mean() <= MAX_MEAN_GAP:
             return True
     return False
+
+
+def _is_page(grey: Image.Image) -> bool:
+    """Whether much of it is one shade, like the ground of a certificate, slide or table."""
+    shades = np.convolve(grey.histogram(), np.ones(16))
+    return bool(shades.max() > 0.4 * grey.width * grey.height)
 
 
 def _colour_gap(copy: Image.Image, original: Image.Image) -> int:

@@ -84,10 +84,25 @@ DIFFERENT = {
 def test_pictures_that_barely_differ_are_both_kept(change):
     one, other = DIFFERENT[change]()
     original = encode(one, "JPEG", quality=92)
-    for scale in (0.9, 0.5, 0.3, 0.15):
+    for scale in (0.9, 0.5, 0.25, 0.1):
         for options in ({"format": "PNG"}, {"quality": 90}, {"quality": 70}):
             images = {"one": original, "other": shrunk(other, scale, **options)}
             assert without_smaller_copies(images) == ["one", "other"], (scale, options)
+
+
+def test_a_tiny_thumbnail_is_trusted_for_a_photo_but_not_for_a_page():
+    for image, kept in [(photo(1), ["large"]), (certificate(), ["tiny", "large"])]:
+        assert (
+            without_smaller_copies({"tiny": shrunk(image, 0.15, "PNG"), "large": encode(image)})
+            == kept
+        )
+
+
+def test_a_thumbnail_matches_an_original_that_is_stored_sideways():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    sideways = encode(photo(1).transpose(Image.Transpose.ROTATE_90), "JPEG", quality=92, exif=exif)
+    assert without_smaller_copies({"small": shrunk(photo(1), 0.4), "large": sideways}) == ["large"]
 
 
 def test_only_one_shape_at_two_sizes_is_decoded(monkeypatch):
