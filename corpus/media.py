@@ -1,27 +1,41 @@
 """Turn image bytes into what a browser would show."""
 
 import io
+import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
+from corpus import cut_images
+from corpus.colours import to_rgb
 from corpus.errors import UnreadableError
 from corpus.settings import ShardSettings
 
-FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF", "AVIF")
+FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF", "AVIF", "HEIF")
 SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jfif", ".png", ".gif", ".webp", ".bmp", ".tif", ".tiff", ".avif"}
+    {".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".apng", ".gif", ".webp", ".bmp", ".tif", ".tiff"}
+    | {".avif", ".heic", ".heif", ".hif"}
 )
-UNREAD_SUFFIXES = frozenset({".heic", ".heif"})
-"""Pictures all the same: they are set aside by name and not passed over."""
+UNREAD_SUFFIXES: frozenset[str] = frozenset()
 MAX_BYTES = 64 << 20
 MAX_PIXELS = 120_000_000
+# These formats' decoders hold several copies of the picture.
+LOWER_MAX_PIXELS = dict.fromkeys(("WEBP", "AVIF", "HEIF"), 64_000_000)
+MAX_SIDE = 500_000
 MAX_JPEG_SIDE = 65_000
-JPEG_START, JPEG_SCAN, JPEG_END = b"\xff\xd8", b"\xff\xda", b"\xff\xd9"
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+SIDEWAYS = {TURNS[orientation] for orientation in (5, 6, 7, 8)}
 
 
 def read_file(path: Path) -> bytes:
@@ -34,9 +48,9 @@ def read_file(path: Path) -> bytes:
 
 
 def measure(data: bytes) -> tuple[int, int]:
-    """Width and height, from the header alone."""
+    """Width and height when upright, from the header alone."""
     with _opened(data) as image:
-        return image.size
+        return (image.height, image.width) if _turn(image) in SIDEWAYS else image.size
 
 
 def jpeg_steps(data: bytes) -> list[int] | None:
@@ -47,15 +61,11 @@ def jpeg_steps(data: bytes) -> list[int] | None:
 
 def decode(data: bytes, at_least: int | None = None) -> Image.Image:
     """Upright RGB on white. A JPEG may come smaller, down to `at_least` pixels a side."""
-    # Sites serve JPEGs that lack their last bytes; with an end marker they decode.
-    is_cut = data.startswith(JPEG_START) and data.rfind(JPEG_END) < data.rfind(JPEG_SCAN)
-    with _opened(data + JPEG_END if is_cut else data) as image:
-        if at_least:
-            image.draft("RGB", (at_least, at_least))
-        image.load()
-        if is_cut and _ends_in_filler(image):
-            raise UnreadableError("the file is cut short")
-        return _to_rgb(_upright(image))
+    with _opened(data) as image:
+        turn = _turn(image)
+        rgb = _load(image, data, at_least)
+    del image  # or turning would hold three copies
+    return rgb if turn is None else rgb.transpose(turn)
 
 
 def to_shard_jpeg(data: bytes, settings: ShardSettings) -> bytes:
@@ -74,15 +84,17 @@ def to_shard_jpeg(data: bytes, settings: ShardSettings) -> bytes:
 def _opened(data: bytes) -> Iterator[Image.Image]:
     if len(data) > MAX_BYTES:
         raise UnreadableError(f"the file is over the limit of {MAX_BYTES >> 20} MB")
+    _check_pixels(_webp_pixels(data), "WEBP")
     try:
         with warnings.catch_warnings(action="ignore"):
-            image = Image.open(io.BytesIO(data), formats=FORMATS)
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
+            image = Image.open(io.BytesIO(cut_images.mended_webp(data)), formats=_formats(data))
+            _check_size(image)
             yield image
     except UnreadableError:
         raise
     except UnidentifiedImageError:
+        if data[4:11] in (b"ftypavi", b"ftyphei"):  # their libraries do not say which
+            raise UnreadableError("the image is damaged, or over the limit of pixels") from None
         raise UnreadableError(f"not an image ({', '.join(FORMATS)} are read)") from None
     except Image.DecompressionBombError:
         raise UnreadableError(f"the image is over the limit of {MAX_PIXELS:,} pixels") from None
@@ -92,22 +104,71 @@ def _opened(data: bytes) -> Iterator[Image.Image]:
         raise UnreadableError(f"the image is damaged ({error})") from None
 
 
-def _ends_in_filler(image: Image.Image) -> bool:
-    """Whether the bottom tenth is the flat grey that stands in for missing JPEG data."""
-    bottom = image.crop((0, image.height * 9 // 10, image.width, image.height))
-    return bool((np.asarray(bottom) == 128).all())
+def _formats(data: bytes) -> tuple[str, ...]:
+    """Those that this file could be in. The HEIF library is loaded for the first that needs it."""
+    if data[4:8] != b"ftyp" or data[8:11] == b"avi":
+        return FORMATS[:-1]
+    import pillow_heif
+
+    pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+    return FORMATS
 
 
-def _upright(image: Image.Image) -> Image.Image:
-    with suppress(Exception):  # a browser shows the picture whatever is wrong with its EXIF
-        ImageOps.exif_transpose(image, in_place=True)
-    return image
+def _check_size(image: Image.Image) -> None:
+    tags = getattr(image, "tag_v2", {})  # a TIFF's tiles can be far larger than its picture
+    tile = tags.get(ExifTags.Base.TileWidth, 0) * tags.get(ExifTags.Base.TileLength, 0)
+    _check_pixels(max(image.width * image.height, tile), image.format)
+    if max(image.size) > MAX_SIDE:
+        raise UnreadableError(f"the image is over the limit of {MAX_SIDE:,} pixels a side")
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I;16"):  # Pillow would clip these to white
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if image.has_transparency_data:  # transparent pixels may hide anything
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
+def _check_pixels(count: int, format: str | None) -> None:
+    if count > (limit := LOWER_MAX_PIXELS.get(format or "", MAX_PIXELS)):
+        raise UnreadableError(f"the image is over the limit of {limit:,} pixels")
+
+
+def _webp_pixels(data: bytes) -> int:
+    """0 for other formats. Merely opening a WebP sets aside memory for all its pixels."""
+
+    def bits(byte: int, skip: int, count: int) -> int:
+        return int.from_bytes(data[byte : byte + 4], "little") >> skip & (1 << count) - 1
+
+    return {
+        b"WEBPVP8 ": bits(26, 0, 14) * bits(28, 0, 14),
+        b"WEBPVP8L": (bits(21, 0, 14) + 1) * (bits(21, 14, 14) + 1),
+        b"WEBPVP8X": (bits(24, 0, 24) + 1) * (bits(27, 0, 24) + 1),
+    }.get(data[8:16], 0)
+
+
+def _turn(image: Image.Image) -> Image.Transpose | None:
+    """What sets it upright. Pillow does that itself for a TIFF, and libheif for a HEIC."""
+    if image.format in ("TIFF", "HEIF"):
+        return None
+    # Pillow gives up at the first damaged entry. A browser reads this one and no other.
+    exif = image.info.get("exif")
+    exif = exif.removeprefix(b"Exif\0\0") if isinstance(exif, bytes) else b""
+    order = "<" if exif[:2] == b"II" else ">"
+    with suppress(struct.error):
+        (start,) = struct.unpack_from(f"{order}I", exif, 4)
+        (count,) = struct.unpack_from(f"{order}H", exif, start)
+        for entry in range(count):
+            tag, value = struct.unpack_from(f"{order}H6xH", exif, start + 2 + 12 * entry)
+            if tag == ExifTags.Base.Orientation:
+                return TURNS.get(value)
+    return None
+
+
+def _load(image: Image.Image, data: bytes, at_least: int | None) -> Image.Image:
+    if at_least:
+        image.draft("RGB", (at_least, at_least))
+    if image.info.get("default_image"):  # an APNG's stand-in for viewers that cannot animate
+        image.seek(1)
+    try:
+        image.load()
+    except (OSError, SyntaxError):
+        if not cut_images.may_be_cut(data, image.format):
+            raise
+    else:
+        return to_rgb(image)
+    image.close()
+    return cut_images.decode_cut(data, image.format)
