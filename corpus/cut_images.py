@@ -14,7 +14,7 @@ from PIL import Image
 from corpus.colours import strips, to_rgb
 from corpus.errors import UnreadableError
 
-CUT_SHORT = "the file is cut short"
+CUT_SHORT = "the image is damaged (the file is cut short)"
 JPEG_END, PNG_END = b"\xff\xd9", b"IEND\xaeB`\x82"
 JPEG_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
 JPEG_PROGRESSIVE, JPEG_SCAN = 0xC2, 0xDA

@@ -19,7 +19,6 @@ SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".apng", ".gif", ".webp", ".bmp", ".tif", ".tiff"}
     | {".avif", ".heic", ".heif", ".hif"}
 )
-UNREAD_SUFFIXES: frozenset[str] = frozenset()
 MAX_BYTES = 64 << 20
 MAX_PIXELS = 120_000_000
 # These formats' decoders hold several copies of the picture.
