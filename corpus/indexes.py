@@ -2,8 +2,11 @@
 
 import json
 
+from pydantic import Field
+
 from corpus.errors import InputError
 from corpus.records import Document
+from corpus.screening import Treatment
 from corpus.snapshots import Live, Snapshot
 from corpus.units import Unit
 
@@ -14,6 +17,10 @@ class Contents(Document):
     model: str
     recipe: str
     """Of the shards that its vectors came from."""
+    dictionary: str | None = None
+    """The one that cut its words, and so must cut a query's."""
+    admitted: dict[str, Treatment] = Field(default_factory=dict)
+    """The images with personal numbers that were let in when it was made."""
     made_of: str | None
     """Names the shards that it matches post for post; None once it has been cut down."""
     segments: tuple[str, ...]

@@ -8,7 +8,7 @@ from corpus.snapshots import Snapshot
 from corpus.store import Stored
 from corpus.workspace import CHECKPOINTS, FILES, JOURNALS, LEDGERS, REPORTS, Workspace
 
-MADE = ("indexes", "segments", "vectors", "models", "shards", "batches")
+MADE = ("indexes", "segments", "vectors", "models", "shards", "dictionaries", "batches")
 """Each comes before what it is made from."""
 CACHES = (OCR, FEATURES)
 STATES = (REPORTS, LEDGERS, FILES)
@@ -31,6 +31,7 @@ def is_committed(unit: str, files: list[Stored]) -> bool:
 
 def listed_units(snapshot: Snapshot) -> set[str]:
     return {
+        *_dictionary(snapshot.recipe.dictionary if snapshot.recipe else None),
         *(f"batches/{name}" for name in snapshot.batches),
         *(f"shards/{name}" for name in snapshot.shards),
         *(f"models/{name}" for name in snapshot.models),
@@ -38,13 +39,18 @@ def listed_units(snapshot: Snapshot) -> set[str]:
     }
 
 
-def segments_of(workspace: Workspace, index: str) -> set[str]:
-    return {f"segments/{name}" for name in read_contents(workspace.indexes[index]).segments}
+def parts_of(workspace: Workspace, index: str) -> set[str]:
+    contents = read_contents(workspace.indexes[index])
+    return {f"segments/{name}" for name in contents.segments} | _dictionary(contents.dictionary)
+
+
+def _dictionary(name: str | None) -> set[str]:
+    return {f"dictionaries/{name}"} if name else set()
 
 
 def needed_units(workspace: Workspace, snapshot: Snapshot) -> set[str]:
     vectors = (name for model in snapshot.models for name in snapshot.vectors(model).values())
     return listed_units(snapshot).union(
         (f"vectors/{name}" for name in vectors),
-        *(segments_of(workspace, pair.index) for pair in snapshot.searchable),
+        *(parts_of(workspace, pair.index) for pair in snapshot.searchable),
     )

@@ -11,6 +11,7 @@ from pydantic import field_serializer
 
 from corpus.digests import digest
 from corpus.records import Document, Post, storable, url_id
+from corpus.spelling import unify
 
 HAN = r"[\u2e80-\u9fff\uff00-\uffef]"
 SPACE_BESIDE_HAN = re.compile(rf"(?<={HAN}) | (?={HAN})")
@@ -127,7 +128,7 @@ class Marks(Document):
         if not self.authors:
             return False
         # A space may stand between two Chinese names, or pad one of two characters.
-        parts = BETWEEN_NAMES.split(unicodedata.normalize("NFKC", byline))
+        parts = BETWEEN_NAMES.split(unify(unicodedata.normalize("NFKC", byline)))
         parts += [word for part in parts for word in SPACE_BESIDE_HAN.split(part)]
         names = [byline, *parts, *(ROLES.sub("", part.strip()) for part in parts)]
         return any(digest(fold(name)) in self.authors for name in names)
@@ -142,8 +143,8 @@ def likeness(post: Post) -> str:
 
 
 def fold(text: str) -> str:
-    """Case, width and the spaces and line breaks within Chinese make no difference."""
-    plain = unicodedata.normalize("NFKC", storable(text)).casefold()
+    """Case, width, script and the spaces and line breaks within Chinese make no difference."""
+    plain = unify(unicodedata.normalize("NFKC", storable(text)).casefold())
     return SPACE_BESIDE_HAN.sub("", " ".join(plain.split()))
 
 

@@ -9,7 +9,10 @@ from typing import Literal, NamedTuple
 
 Kind = Literal["resident ID", "mobile", "candidate"]
 
+VERSION = 1
+"""Raise it when other numbers are found, since OCR text is cached masked."""
 MIN_DIGITS, MAX_DIGITS = 6, 20
+MAX_MERGED = 64
 CONTEXT = 60
 MIN_LIST = 3
 
@@ -25,9 +28,11 @@ _PROVINCE = r"(?:1[1-5]|2[1-3]|3[1-7]|4[1-6]|5[0-4]|6[1-5]|71|8[1-3])"
 _YEAR = r"(?:19\d\d|20[0-4]\d)"
 _DAY = r"(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
 ID_PARTS = [re.compile(part) for part in (_PROVINCE, rf".{{6}}{_YEAR}", rf".{{10}}{_DAY}")]
+SURE_ID = re.compile(rf"{_PROVINCE}\d{{4}}{_YEAR}{_DAY}\d{{3}}[\dX]")
 OLD_ID = re.compile(rf"{_PROVINCE}\d{{6}}{_DAY}\d{{3}}")
 SLIPPED_ID = re.compile(rf"{_PROVINCE}\d{{3,5}}{_YEAR}{_DAY}\d{{2,4}}[\dX]")
 MOBILE = re.compile(r"(?:(?:00)?86)?1[3-9]\d{9}")
+MERGED_MOBILES = re.compile(r"(?:1[3-9]\d{9}){2,}")
 MOBILE_GROUPS = {(11,), (3, 4, 4), (3, 8), (7, 4), (4, 4, 3), (4, 3, 4)}
 # Postgraduate and CET numbers have 15 digits; those of the gaokao 14, from a year and a province.
 CANDIDATE = re.compile(rf"[1-9]\d{{14}}|[0-3]\d{_PROVINCE}\d{{10}}")
@@ -83,6 +88,10 @@ def find_numbers(text: str) -> list[Number]:
     return [number for run in runs for number in page.numbers_in(run)]
 
 
+def is_surely_id(number: str) -> bool:
+    return bool(SURE_ID.fullmatch("".join(GROUP.findall(number)).translate(TO_PLAIN)))
+
+
 class _Page:
     def __init__(self, text: str) -> None:
         self._text = text
@@ -98,7 +107,7 @@ class _Page:
             start, following = groups[first].start(), first + 1
             for last in range(first, len(groups)):
                 digits += plain[last]
-                if len(digits) > MAX_DIGITS:
+                if len(digits) > (MAX_DIGITS if last > first else MAX_MERGED):
                     break
                 end = groups[last].end()
                 if kind := self._kind(digits, plain[first : last + 1], start, end):
@@ -120,8 +129,7 @@ class _Page:
             kind = "candidate"
         else:
             return None
-        is_certain = len(digits) == 18 and all(part.match(digits) for part in ID_PARTS)
-        is_public = not is_certain and (
+        is_public = not SURE_ID.fullmatch(digits) and (
             AMOUNT.match(self._text, end)
             or any(self._follows(label, start) for label in (PUBLIC_LABEL, GRANT_LABEL))
             or (len(groups) == 1 and self._follows(FRACTION, start))
@@ -130,9 +138,11 @@ class _Page:
 
     def _is_id(self, digits: str, groups: list[str], start: int) -> bool:
         """The checksum is not asked for, and one part may be wrong: OCR and typists slip."""
+        is_whole = len(groups) == 1
+        if is_whole and SURE_ID.search(digits):  # OCR runs a table's narrow cells together
+            return True
         if not 15 <= len(digits) <= 19:
             return False
-        is_whole = len(groups) == 1
         if len(digits) == 18:
             sound = sum(bool(part.match(digits)) for part in ID_PARTS)
             if sound >= (2 if is_whole or len(groups[0]) == 6 == len(groups[1]) - 2 else 3):
@@ -145,7 +155,7 @@ class _Page:
 
     def _is_mobile(self, digits: str, groups: list[str], start: int) -> bool:
         if not MOBILE.fullmatch(digits):
-            return False
+            return len(groups) == 1 and bool(MERGED_MOBILES.fullmatch(digits))
         sizes = [len(group) for group in groups]
         sizes[0] -= len(digits) - 11
         return tuple(filter(None, sizes)) in MOBILE_GROUPS or self._follows(PHONE_LABEL, start)

@@ -98,8 +98,13 @@ class Post:
         return digest(self.fingerprint, self.source, self.url, self.aliases, places)
 
     @property
+    def images(self) -> list[Media]:
+        """The media that are read, sharded and paired. Other kinds are only kept."""
+        return [item for item in self.media if item.kind == "image"]
+
+    @property
     def pairs(self) -> int:
-        return len(self.titled_texts) * len(self.media)
+        return len(self.titled_texts) * len(self.images)
 
     @property
     def titled_texts(self) -> list[Text]:

@@ -64,7 +64,7 @@ def _salvage(workspace: Workspace, snapshot: Snapshot, name: str) -> list[str]:
     batch = _from_files(workspace.store, f"batches/{name}")
     copies = [batch]
     if snapshot.recipe and not {POSTS, TOMBSTONES} <= batch.manifest.files.keys():
-        copies.append(_from_files(workspace.store, f"shards/{snapshot.recipe.shard_of(name)}"))
+        copies.append(_from_files(workspace.store, f"shards/{snapshot.shard_of(name)}"))
     posts = next((read_posts(unit) for unit in copies if POSTS in unit.manifest.files), [])
     tombstones = next((read_tombstones(u) for u in copies if TOMBSTONES in u.manifest.files), [])
     media = dict(_sound_media(batch)) if {PACK, OFFSETS} <= batch.manifest.files.keys() else {}

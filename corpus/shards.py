@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from corpus.digests import sha256
 from corpus.parquet import read_parquet, to_parquet
-from corpus.posts import post_files, with_outdated
+from corpus.posts import POSTS, post_files, with_outdated
 from corpus.records import Line, Post, SetAside, Text
 from corpus.units import Unit, Units
 from corpus.words import segment
@@ -54,6 +54,12 @@ def join_lines(lines: Iterable[Line]) -> str:
     return "\n".join(line.text for line in lines)
 
 
+def images_of(unit: Unit) -> list[str]:
+    """The SHA-256s of the images in its posts, without media of other kinds."""
+    media = read_parquet(unit, POSTS, ["media"])["media"].combine_chunks().flatten().to_pylist()
+    return sorted({item["sha256"] for item in media if item["kind"] == "image"})
+
+
 def commit_shard(
     shards: Units,
     name: str,
@@ -61,10 +67,11 @@ def commit_shard(
     tombstones: Sequence[str],
     images: Mapping[str, PreparedImage],
     set_aside: Sequence[SetAside],
+    dictionary: str,
 ) -> None:
-    """`images` holds the readable ones by the SHA-256 of their original bytes."""
-    texts = {text: segment(text) for post in posts for text in post.titled_texts}
-    writing = {key: segment(Text("", image.ocr or "")) for key, image in images.items()}
+    """`images` are those that are readable and not held, by the SHA-256 of their original bytes."""
+    texts = {text: segment(text, dictionary) for post in posts for text in post.titled_texts}
+    writing = {key: segment(Text("", image.ocr or ""), dictionary) for key, image in images.items()}
     sink = io.BytesIO()
     offsets: dict[str, int] = {}
     tuples = 0
@@ -72,7 +79,7 @@ def commit_shard(
         for post in posts:
             fields = _post_fields(post) | {"words": [texts[t].words for t in post.titled_texts]}
             caption = "\n".join(filter(None, next(iter(post.titled_texts), ())))
-            for number, media in enumerate(post.media):
+            for number, media in enumerate(post.images):
                 if image := images.get(media.sha256):
                     key = f"{post.id}-{number:04}"  # a dot would split the key
                     offsets[media.sha256] = tar.offset + tarfile.BLOCKSIZE
@@ -131,7 +138,7 @@ class Shard:
 
     @cached_property
     def images(self) -> pa.Table:
-        """A row for each distinct readable image, in the tar's order."""
+        """A row for each distinct image that is readable and not held, in the tar's order."""
         return read_parquet(self.unit, IMAGES)
 
     def read_jpegs(self, checksums: Iterable[str]) -> dict[str, bytes]:

@@ -3,31 +3,31 @@
 from corpus.digests import digest
 from corpus.errors import InputError
 from corpus.records import Document
+from corpus.screening import Screening
 from corpus.settings import ShardSettings
 
 VECTORS_VERSION = 1
 
 
 class Recipe(Document):
-    """Everything that shapes a shard, besides its batch."""
+    """Everything that shapes a shard, besides its batch and the screening of its images."""
 
     shards: ShardSettings
     ocr: str | None
     """The model of the OCR cache; None when OCR is off."""
+    dictionary: str | None = None
     version: int
 
     @property
     def name(self) -> str:
         return digest(self.model_dump())
 
-    def shard_of(self, batch: str) -> str:
-        return digest(batch, self.name)
-
     def changes_since(self, old: "Recipe") -> list[str]:
         changes = describe_changes("shards", old.shards.model_dump(), self.shards.model_dump())
         if self.ocr != old.ocr:
             switched = f"ocr.enabled is now {str(bool(self.ocr)).lower()}"
             changes.append("the OCR weights changed" if self.ocr and old.ocr else switched)
+        changes += ["words.dictionary changed"] * (self.dictionary != old.dictionary)
         return changes + ["tuwen's shard format changed"] * (self.version != old.version)
 
 
@@ -45,6 +45,7 @@ class Snapshot(Document):
     prepared: tuple[str, ...] = ()
     """The batches that have a shard."""
     recipe: Recipe | None = None
+    screening: Screening = Screening()
     trained: str | None = None
     """The model that `train` last made, accepted or not."""
     accepted: str | None = None
@@ -66,7 +67,12 @@ class Snapshot(Document):
         if self.recipe is None:
             return ()
         prepared = set(self.prepared)
-        return tuple(self.recipe.shard_of(batch) for batch in self.batches if batch in prepared)
+        return tuple(self.shard_of(batch) for batch in self.batches if batch in prepared)
+
+    def shard_of(self, batch: str) -> str:
+        """A release, or a change of the privacy settings, renames only the shards it alters."""
+        assert self.recipe
+        return digest(batch, self.recipe.name, self.screening.treatments_in(batch))
 
     @property
     def shards_name(self) -> str:

@@ -12,7 +12,7 @@ from corpus.inventory import (
     STATES,
     is_committed,
     listed_units,
-    segments_of,
+    parts_of,
     stored_units,
 )
 from corpus.records import Document
@@ -40,7 +40,7 @@ def verify(workspace: Workspace) -> Verdict:
         needed = listed_units(snapshot)
         for pair in snapshot.searchable:
             with suppress(DamagedError):  # the index itself is reported below
-                needed |= segments_of(workspace, pair.index)
+                needed |= parts_of(workspace, pair.index)
         stored = stored_units(workspace, (*MADE, *CACHES, *STATES, *IN_PROGRESS, "takedowns"))
         units = sorted(needed | {unit for unit in stored if is_committed(unit, stored[unit])})
         errors = []

@@ -1,16 +1,18 @@
 """Cut text into words, and into the terms that lexical matching counts."""
 
 import hashlib
+import io
 import logging
 import re
 import unicodedata
 import warnings
 from collections import Counter
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from corpus.machine import cache_folder
 from corpus.records import Text
+from corpus.spelling import simplify, unify
 
 TERM_IDS = 1 << 62
 TITLE_WEIGHT = 3
@@ -24,13 +26,13 @@ class Segmented(NamedTuple):
     """How often each term occurs, by its id: a hash below TERM_IDS, so no vocabulary is kept."""
 
 
-def segment(text: Text) -> Segmented:
+def segment(text: Text, dictionary: str = "") -> Segmented:
     """Terms are jieba's words and, since names and OCR slips defeat it, pairs of characters."""
     words: list[str] = []
     terms: Counter[int] = Counter()
     for part, weight in ((text.title, TITLE_WEIGHT), (text.body, 1)):
-        folded = _fold(part)
-        cut = [word for word in _jieba().cut(folded) if HAS_LETTER.search(word)] if folded else []
+        folded = fold(part)
+        cut = list(filter(HAS_LETTER.search, _jieba(dictionary).cut(folded))) if folded else []
         words += cut
         pairs = HAN_PAIR.findall(folded)
         for term, count in Counter([*cut, *(f" {pair}" for pair in pairs)]).items():
@@ -38,23 +40,25 @@ def segment(text: Text) -> Segmented:
     return Segmented(words, dict(terms))
 
 
-def _fold(text: str) -> str:
-    """Full-width and upper-case forms match their plain ones."""
-    return unicodedata.normalize("NFKC", text).casefold()
+def fold(text: str) -> str:
+    """Traditional, full-width and upper-case forms match their plain ones."""
+    return simplify(unicodedata.normalize("NFKC", text).casefold())
 
 
 @lru_cache(maxsize=1 << 18)
 def _term_id(term: str) -> int:
-    data = term.encode(errors="replace")
+    data = unify(term).encode(errors="replace")
     return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), "little") % TERM_IDS
 
 
-@cache
-def _jieba() -> Any:
+@lru_cache(maxsize=1)
+def _jieba(dictionary: str) -> Any:
     with warnings.catch_warnings(action="ignore"):
         import jieba
 
     jieba.setLogLevel(logging.WARNING)
     tokenizer = jieba.Tokenizer()
     tokenizer.tmp_dir = str(cache_folder("jieba"))  # the default is shared between users
+    jieba.finalseg.Force_Split_Words.clear()  # an earlier dictionary's words of frequency 0
+    tokenizer.load_userdict(io.StringIO(dictionary))
     return tokenizer

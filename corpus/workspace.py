@@ -28,6 +28,7 @@ class Workspace:
         self.store = Store(location)
         self.batches = Units(self.store, "batches")
         self.shards = Units(self.store, "shards")
+        self.dictionaries = Units(self.store, "dictionaries")
         self.models = Units(self.store, "models")
         self.vectors = Units(self.store, "vectors")
         self.segments = Units(self.store, "segments")

@@ -4,21 +4,23 @@ import math
 from contextlib import nullcontext
 
 from corpus import batches as limits
-from corpus.batches import BatchWriter, Pack, current_versions
-from corpus.cache import OCR, Cache
+from corpus.batches import BatchWriter, current_versions
+from corpus.erasure import unmasked_batches
 from corpus.errors import InputError
 from corpus.posts import current_rows
 from corpus.records import Document
 from corpus.rewriting import batches_to_compact
 from corpus.selection import Selection
 from corpus.settings import Settings
-from corpus.snapshots import Snapshot
+from corpus.snapshots import Snapshot, describe_changes
 from corpus.takedowns import pending_takedowns
 from corpus.workspace import Workspace
-from flows.steps import allowed_sources, current_recipe, model_to_backfill
+from flows.steps import allowed_sources, model_to_backfill
 from modeling.retraining import Size, corpus_size, reasons_to_train
 from modeling.weights import find_backbone
 from pipelines.importing.step import Import
+from pipelines.prepare import Preparation
+from pipelines.sharding import Sharding
 from retrieval.step import base_for, lay_out, wanted_contents
 
 NEW_MODEL = "a new model, if the gate accepts it"
@@ -95,7 +97,7 @@ class Planner:
 
     def prepare(self, selection: Selection | None = None) -> None:
         units, before = self.workspace.batches, self.snapshot
-        recipe = current_recipe(self.settings)
+        preparation = Preparation.of(self.settings)
         wanted, merged = list(before.batches), []
         if selection:
             whole, mixed = selection.choose(units, wanted, before.prepared)
@@ -108,27 +110,29 @@ class Planner:
             self._unnamed_shards = [why] + ["its batch is new"] * full
         else:
             self._unnamed_shards = ["its batch is new"] * self._new_batches
-        changes = " and ".join(recipe.changes_since(before.recipe)) if before.recipe else ""
-        committed = self.workspace.shards.committed()
         kept = [name for name in wanted if name not in merged]
-        missing = [name for name in kept if recipe.shard_of(name) not in committed]
-        work = [
-            Work(
-                unit=f"shards/{recipe.shard_of(name)}",
-                why=f"batch {name} is new"
-                if name not in before.prepared
-                else changes or "it is missing",
-            )
-            for name in missing
-        ]
-        notes = []
-        if recipe.ocr:
-            images = {key for name in (*missing, *merged) for key in Pack(units[name]).places}
-            cached = Cache(self.workspace.store, OCR, recipe.ocr).locate(images)
-            notes = [f"OCR reads {len(images) - len(cached)} of their stored images"] * bool(images)
-        self._plan("prepare", work + self._unnamed("shards"), len(kept) - len(missing), notes)
+        if preparation.privacy.mask:
+            unmasked = unmasked_batches(units, before, kept)
+            self._unnamed_shards += (f"batch {name} is masked first" for name in unmasked)
+            kept = [name for name in kept if name not in unmasked]
+        coming = preparation.applied_to(before).model_copy(update={"prepared": tuple(wanted)})
+        sharding = Sharding(self.workspace, before, coming)
+        unread = sharding.screen_from_cache()
+        missing = [name for name in sharding.missing if name in kept]
+        work = []
+        for name in missing:
+            why = _why_shard(name, before, sharding.snapshot)
+            if name in unread:  # what OCR finds has a say in the name
+                self._unnamed_shards.append(why)
+            else:
+                work.append(Work(unit=f"shards/{sharding.snapshot.shard_of(name)}", why=why))
+        notes = [f"OCR reads {len(set[str]().union(*unread.values()))} of their stored images"]
+        has_images = preparation.weights and (unread or any(sharding.images.values()))
+        work += self._unnamed("shards")
+        self._plan("prepare", work, len(kept) - len(missing), notes if has_images else [])
         self._batches_with_shards = wanted
-        self.snapshot = before.model_copy(update={"prepared": tuple(kept), "recipe": recipe})
+        named = tuple(name for name in kept if not (name in missing and name in unread))
+        self.snapshot = sharding.snapshot.model_copy(update={"prepared": named})
 
     def train(self, only_if_due: bool = False) -> None:
         if (recipe := self.snapshot.recipe) is None:
@@ -199,6 +203,16 @@ class Planner:
         self, step: str, work: list[Work], reused: int = 0, notes: list[str] | None = None
     ) -> None:
         self.steps[step] = StepPlan(made=len(work), reused=reused, units=work, notes=notes or [])
+
+
+def _why_shard(batch: str, before: Snapshot, after: Snapshot) -> str:
+    if not (batch in before.prepared and before.recipe and after.recipe):
+        return f"batch {batch} is new"
+    changes = after.recipe.changes_since(before.recipe)
+    if after.screening.treatments_in(batch) != before.screening.treatments_in(batch):
+        old, new = (snapshot.screening.settings.model_dump() for snapshot in (before, after))
+        changes += describe_changes("privacy", old, new)
+    return " and ".join(changes) or "it is missing"
 
 
 def plan(

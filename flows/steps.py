@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from corpus import progress
+from corpus.dictionary import load_dictionary
 from corpus.errors import InputError
 from corpus.indexes import live_of
 from corpus.reports import Intake, SourceReport
@@ -92,10 +93,17 @@ def import_(run: Run) -> Tally:
 
 
 def prepare(run: Run, selection: Selection | None = None) -> Tally:
-    from pipelines.prepare import prepare
+    from pipelines.prepare import Preparation, prepare
 
-    weights = find_ocr_weights(run.settings.ocr)
-    return prepare(run.writer, run.runner, run.settings.shards, weights, selection)
+    preparation, snapshot = Preparation.of(run.settings), run.writer.snapshot
+    if preparation.privacy.mask and not snapshot.screening.settings.mask:
+        from retrieval.upkeep import without_numbers
+
+        run.writer.publish(
+            live=snapshot.live and without_numbers(run.writer.workspace, snapshot.live),
+            rollback=snapshot.rollback and without_numbers(run.writer.workspace, snapshot.rollback),
+        )
+    return prepare(run.writer, run.runner, preparation, selection)
 
 
 def train(run: Run, promote: bool = False) -> Tally:
@@ -137,6 +145,23 @@ def index(run: Run, model: str | None = None) -> Tally:
     return build_index(run.writer, model or run.writer.snapshot.model_to_index())
 
 
+def release(run: Run, released: frozenset[str]) -> bool:
+    """Make these the released images. The live index follows, unless it waits to be rebuilt."""
+    from pipelines.prepare import reshard
+    from retrieval.step import base_for, wanted_contents
+
+    writer = run.writer
+    screening = writer.snapshot.screening.model_copy(update={"released": released})
+    writer.publish(**reshard(writer, run.runner, writer.snapshot.prepared, screening))
+    snapshot = writer.snapshot
+    model = snapshot.live and snapshot.live.model
+    if not (model and base_for(writer.workspace, snapshot, wanted_contents(snapshot, model))):
+        return False
+    embed(run, model)
+    index(run, model)
+    return True
+
+
 def allowed_sources(workspace: Workspace, settings: Settings) -> list[Source]:
     """Without those that were forgotten."""
     marks = read_marks(workspace)
@@ -144,9 +169,9 @@ def allowed_sources(workspace: Workspace, settings: Settings) -> list[Source]:
 
 
 def current_recipe(settings: Settings) -> Recipe:
-    from pipelines.prepare import recipe_for
+    from pipelines.prepare import Preparation
 
-    return recipe_for(settings.shards, find_ocr_weights(settings.ocr))
+    return Preparation.of(settings).recipe
 
 
 def model_to_backfill(snapshot: Snapshot, settings: Settings) -> str:
@@ -165,5 +190,6 @@ def check_models(settings: Settings) -> None:
     """Fail before hours of crawling and not after them."""
     from modeling.encoder import tuned_folder
 
+    load_dictionary(settings.words.dictionary)
     find_ocr_weights(settings.ocr)
     tuned_folder(find_backbone(settings.backbone), settings.backbone.engine)

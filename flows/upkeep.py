@@ -38,7 +38,7 @@ def repair(writer: Writer, runner: Runner) -> Tally:
     for field in ("live", "rollback"):
         changes[field] = changes[field] and without_damage(workspace, changes[field], damaged)
     prepared = [name for old in snapshot.prepared for name in batches[old]]
-    writer.publish(batches=order, prepared=reshard(writer, runner, prepared), **changes)
+    writer.publish(batches=order, **reshard(writer, runner, prepared), **changes)
     for name in set(snapshot.batches) - set(order):
         workspace.batches.delete(name)
     for path in notes.values():
@@ -59,7 +59,7 @@ def erase(writer: Writer, runner: Runner) -> Tally:
     flagged = {name for name in snapshot.models if was_fitted_on(workspace.models[name], named)}
     writer.publish(
         batches=tuple(rewrite.batches),
-        prepared=reshard(writer, runner, rewrite.to_prepare),
+        **reshard(writer, runner, rewrite.to_prepare),
         live=snapshot.live and erase_from_index(workspace, snapshot.live, marks),
         rollback=snapshot.rollback and erase_from_index(workspace, snapshot.rollback, marks),
         flagged=tuple(sorted({*snapshot.flagged, *flagged})),

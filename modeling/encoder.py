@@ -18,6 +18,7 @@ from corpus.digests import digest
 from corpus.errors import InputError
 from corpus.machine import cache_folder
 from corpus.records import Text
+from corpus.spelling import simplify
 from modeling.engine import Engine, Floats, normalise
 from modeling.weights import Backbone, backbone_folder
 
@@ -54,7 +55,7 @@ class Encoder:
     def _windows(self, text: str) -> list[list[int]]:
         """Equal stretches that each fit the encoder; of a very long text, an even sample."""
         layout = self.engine.layout
-        plain = " ".join(text.split())
+        plain = " ".join(simplify(text).split())
         tokens = self.engine.tokenise(plain.lower() if layout.lower_case else plain)
         count = max(1, -(-len(tokens) // layout.room))
         edges = [len(tokens) * number // count for number in range(count + 1)]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from corpus import spelling
 from corpus.cache import FEATURES, Cache
 from corpus.digests import digest
 from corpus.errors import WorkspaceError
@@ -28,7 +29,7 @@ class Inputs(NamedTuple):
 
 
 def feature_cache(store: Store, backbone: Backbone) -> Cache:
-    return Cache(store, FEATURES, digest(backbone.identity, encoder.VERSION))
+    return Cache(store, FEATURES, digest(backbone.identity, encoder.VERSION, spelling.VERSION))
 
 
 def inputs_of(shard: Shard) -> Inputs:

@@ -125,7 +125,7 @@ class Splits:
 
 def _entry(post: Post, readable: Collection[str]) -> Entry:
     texts = tuple(text.key for text in post.titled_texts)
-    images = tuple(media.sha256 for media in post.media if media.sha256 in readable)
+    images = tuple(media.sha256 for media in post.images if media.sha256 in readable)
     return Entry(post.id, post.assigned_split, post.split is not None, post.label, texts, images)
 
 

@@ -11,14 +11,17 @@ from modeling.items import Items
 from modeling.terms import from_counts
 
 
-def text_features(encoder: Encoder, queries: Sequence[str]) -> Items:
+def text_features(encoder: Encoder, queries: Sequence[str], dictionary: str) -> Items:
     texts = [Text("", query) for query in queries]
-    return Items.features(encoder.texts(texts), from_counts([segment(t).terms for t in texts]))
+    counts = [segment(text, dictionary).terms for text in texts]
+    return Items.features(encoder.texts(texts), from_counts(counts))
 
 
-def image_features(encoder: Encoder, data: bytes, writing: str, settings: ShardSettings) -> Items:
+def image_features(
+    encoder: Encoder, data: bytes, writing: str, settings: ShardSettings, dictionary: str
+) -> Items:
     vectors = encoder.images([decode(to_shard_jpeg(data, settings))])
     if not writing:  # its vector would not count, and the text encoder takes a second to load
         return Items.features(vectors, from_counts([{}]), vectors * 0)
-    written = text_features(encoder, [writing])
+    written = text_features(encoder, [writing], dictionary)
     return Items.features(vectors, written.terms, written.vectors)

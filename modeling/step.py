@@ -58,7 +58,9 @@ class Training:
         tally = Tally(reused=1)
         if self._name not in self._models:
             if not self._splits.entries:
-                raise InputError("no post has a text or a readable image; see `tuwen status`")
+                raise InputError(
+                    "no post has a text or a readable image that is not held; see `tuwen status`"
+                )
             tally = self._encode(self._backbone, self._shards)
             tally += Tally(made=1, posts=len(self._splits.entries))
             self._make()

@@ -4,17 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import pyarrow as pa
-
+from corpus import personal_numbers
 from corpus.batches import Pack
-from corpus.cache import OCR, Cache
+from corpus.cache import Cache
 from corpus.digests import digest
 from corpus.errors import UnreadableError
 from corpus.media import decode
 from corpus.records import Line
-from corpus.shards import LINES_TYPE
 from corpus.takedowns import screen_writing
 from corpus.workspace import Workspace
+from corpus.writing import commit_lines, masked_cache, plain_cache
+from corpus.written_numbers import mask_lines
 from modeling import ocr
 from modeling.weights import OcrWeights
 from pipelines.caching import CacheTask, Plan, plan
@@ -22,42 +22,53 @@ from pipelines.runner import Runner
 
 
 def ocr_model(weights: OcrWeights) -> str:
-    return digest(weights.identity, ocr.VERSION)
+    return digest(weights.identity, ocr.VERSION, personal_numbers.VERSION)
 
 
 @dataclass(frozen=True)
 class ReadImages(CacheTask):
     workspace: Workspace
     weights: OcrWeights
+    masks: bool
 
     def run(self, threads: int) -> None:
         reader = ocr.load_reader(self.weights, threads)
-        images = Pack(self.workspace.batches[self.home]).read(self.keys)
-        results: list[list[Line]] = []
-        for data in images.values():
+        read: dict[str, list[Line]] = {}
+        for key, data in Pack(self.workspace.batches[self.home]).read(self.keys).items():
             try:
-                results.append(reader.read(decode(data)))
+                read[key] = reader.read(decode(data))
             except UnreadableError:
-                results.append([])  # the shard's task meets the same error, and sets it aside
-        values = pa.array([[line._asdict() for line in lines] for lines in results], LINES_TYPE)
-        self.cache.commit(list(images), values)
+                read[key] = []  # the shard's task meets the same error, and sets it aside
+        plain = plain_cache(self.workspace.store, ocr_model(self.weights))
+        if self.cache == plain:
+            commit_lines(plain, read)
+            return
+        masked = {key: mask_lines(lines) for key, lines in read.items()}
+        personal = {key: read[key] for key in read if any(line.numbers for line in masked[key])}
+        if personal and not self.masks:
+            commit_lines(plain, personal)
+        commit_lines(self.cache, masked)
 
 
-def read_images(
-    workspace: Workspace, runner: Runner, weights: OcrWeights, images: Mapping[str, Sequence[str]]
-) -> Plan:
-    """`images` are by batch."""
-    make_task = partial(ReadImages, workspace=workspace, weights=weights)
-    cache = Cache(workspace.store, OCR, ocr_model(weights))
-    planned = plan(cache, images, make_task, runner.workers)
-    runner.run("OCR: images", planned.tasks)
-    screen_writing(workspace, map(cache.read, planned.located.values()))
-    return planned
+@dataclass(frozen=True)
+class Reading:
+    """Its methods take images by batch."""
 
+    workspace: Workspace
+    runner: Runner
+    weights: OcrWeights
+    masks: bool
 
-def cached_lines(cache: Cache, located: Mapping[str, str]) -> dict[str, list[Line]]:
-    keys, values = cache.read(located)
-    return {
-        key: [Line(line["text"], tuple(line["box"])) for line in lines]
-        for key, lines in zip(keys, values.to_pylist(), strict=True)
-    }
+    def masked(self, images: Mapping[str, Sequence[str]]) -> Plan:
+        return self._fill(masked_cache(self.workspace.store, ocr_model(self.weights)), images)
+
+    def plain(self, images: Mapping[str, Sequence[str]]) -> Plan:
+        """Reads again those that were first read with masking on."""
+        return self._fill(plain_cache(self.workspace.store, ocr_model(self.weights)), images)
+
+    def _fill(self, cache: Cache, images: Mapping[str, Sequence[str]]) -> Plan:
+        task = partial(ReadImages, workspace=self.workspace, weights=self.weights, masks=self.masks)
+        planned = plan(cache, images, task, self.runner.workers)
+        self.runner.run("OCR: images", planned.tasks)
+        screen_writing(self.workspace, map(cache.read, planned.located.values()))
+        return planned

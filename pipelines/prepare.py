@@ -1,146 +1,130 @@
 """The `prepare` step: OCR, words and one WebDataset shard for each batch."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from corpus import progress
-from corpus.batches import Pack
-from corpus.cache import OCR, Cache
-from corpus.errors import InputError, UnreadableError
+from corpus import progress, spelling
+from corpus.dictionary import dictionary_name, keep_dictionary, load_dictionary
+from corpus.erasure import edit_batch, unmasked_batches
+from corpus.errors import InputError
 from corpus.garbage import collect_garbage
-from corpus.media import to_shard_jpeg
-from corpus.posts import read_posts, read_tombstones
-from corpus.records import Post, SetAside
+from corpus.privacy import mask_post
 from corpus.rewriting import Rewrite, batches_to_compact
+from corpus.screening import Screening
 from corpus.selection import Selection
-from corpus.settings import ShardSettings
-from corpus.shards import PreparedImage, commit_shard, set_aside_in
-from corpus.snapshots import Recipe
+from corpus.settings import PrivacySettings, Settings, ShardSettings
+from corpus.shards import set_aside_in
+from corpus.snapshots import Recipe, Snapshot
 from corpus.units import Tally, Units
-from corpus.workspace import Workspace, Writer
-from modeling.weights import OcrWeights
-from pipelines.caching import Plan
-from pipelines.ocr import cached_lines, ocr_model, read_images
+from corpus.workspace import Writer
+from corpus.writing import drop_plain_caches
+from modeling.weights import OcrWeights, find_ocr_weights
+from pipelines.ocr import Reading, ocr_model
 from pipelines.runner import Runner
-from pipelines.tasks import Task
+from pipelines.sharding import Sharding
 
-VERSION = 1
+VERSION = 1 + spelling.VERSION
 
 
-@dataclass(frozen=True)
-class WriteShard(Task):
-    workspace: Workspace
-    recipe: Recipe
-    batch: str
-    located: dict[str, str]
+class Preparation(NamedTuple):
+    """The settings that shape shards, with the files that they name."""
+
+    shards: ShardSettings
+    privacy: PrivacySettings
+    weights: OcrWeights | None
+    dictionary: str
+
+    @classmethod
+    def of(cls, settings: Settings, dictionary: str | None = None) -> "Preparation":
+        words = load_dictionary(settings.words.dictionary) if dictionary is None else dictionary
+        return cls(settings.shards, settings.privacy, find_ocr_weights(settings.ocr), words)
 
     @property
-    def target(self) -> tuple[Units, str]:
-        return self.workspace.shards, self.recipe.shard_of(self.batch)
+    def recipe(self) -> Recipe:
+        return Recipe(
+            shards=self.shards,
+            ocr=ocr_model(self.weights) if self.weights else None,
+            dictionary=dictionary_name(self.dictionary),
+            version=VERSION,
+        )
 
-    def run(self, threads: int) -> None:
-        batch = self.workspace.batches[self.batch]
-        pack = Pack(batch)
-        model = self.recipe.ocr
-        lines = cached_lines(Cache(self.workspace.store, OCR, model), self.located) if model else {}
-        images: dict[str, PreparedImage] = {}
-        faults: dict[str, str] = {}
-        for checksum, data in pack.read(pack.places).items():
-            try:
-                images[checksum] = PreparedImage(
-                    to_shard_jpeg(data, self.recipe.shards), lines.get(checksum)
-                )
-            except UnreadableError as error:
-                faults[checksum] = str(error)
-        posts = read_posts(batch)
-        set_aside = [record for post in posts for record in _set_aside(post, faults)]
-        commit_shard(*self.target, posts, read_tombstones(batch), images, set_aside)
-
-
-def recipe_for(settings: ShardSettings, weights: OcrWeights | None) -> Recipe:
-    return Recipe(shards=settings, ocr=ocr_model(weights) if weights else None, version=VERSION)
+    def applied_to(self, snapshot: Snapshot) -> Snapshot:
+        screening = snapshot.screening.model_copy(update={"settings": self.privacy})
+        return snapshot.model_copy(update={"recipe": self.recipe, "screening": screening})
 
 
 def prepare(
-    writer: Writer,
-    runner: Runner,
-    settings: ShardSettings,
-    weights: OcrWeights | None,
-    selection: Selection | None = None,
+    writer: Writer, runner: Runner, preparation: Preparation, selection: Selection | None = None
 ) -> Tally:
     """Of every batch or, with a selection, of those and the ones that are prepared already."""
-    workspace, snapshot = writer.workspace, writer.snapshot
-    if not (snapshot.batches or snapshot.recipe):
+    workspace, before, masks = writer.workspace, writer.snapshot, preparation.privacy.mask
+    if not (before.batches or before.recipe):
         raise InputError("there are no posts to prepare; run `tuwen crawl` or `tuwen import` first")
-    rewrite = Rewrite(workspace.batches, snapshot)
+    wanted = _chosen(workspace.batches, preparation.applied_to(before), selection)
+    if masks:
+        wanted = _masked(workspace.batches, before, wanted)
+    keep_dictionary(workspace.dictionaries, preparation.dictionary)
+    sharding, tally = Sharding(workspace, before, wanted), Tally()
+    if preparation.weights:
+        reading = Reading(workspace, runner, preparation.weights, masks)
+        masked = reading.masked(sharding.images)
+        sharding.screen(masked.located)
+        plain = reading.plain(sharding.wanted_plain)
+        sharding.plain, tally = plain.located, masked.tally + plain.tally
+    else:
+        sharding.screen({})
+    written = sharding.write(runner, sharding.missing)
+    fields = ("batches", "prepared", "recipe", "screening")
+    writer.publish(**{field: getattr(sharding.snapshot, field) for field in fields})
+    if masks:
+        drop_plain_caches(workspace.store)
+    if set(before.batches) - set(wanted.batches) or (masks and not before.screening.settings.mask):
+        collect_garbage(writer)
+    set_aside = len(set_aside_in(workspace.shards, writer.snapshot.shards))
+    reused = len(writer.snapshot.shards) - written.made
+    return tally + written + Tally(reused=reused, set_aside=set_aside)
+
+
+def reshard(
+    writer: Writer, runner: Runner, batches: Sequence[str], screening: Screening | None = None
+) -> dict[str, Any]:
+    """Make shards by the last recipe, with no model. Returns the changes to the snapshot.
+
+    A batch whose OCR text or dictionary is not in the workspace is left for the next `prepare`.
+    """
+    workspace, before = writer.workspace, writer.snapshot
+    if before.recipe is None:
+        return {"prepared": ()}
+    changes = {"prepared": tuple(batches), "screening": screening or before.screening}
+    sharding = Sharding(workspace, before, before.model_copy(update=changes))
+    left = sharding.screen_from_cache().keys() & sharding.missing
+    if (dictionary := before.recipe.dictionary) and dictionary not in workspace.dictionaries:
+        left = set(sharding.missing)
+    sharding.write(runner, [batch for batch in sharding.missing if batch not in left])
+    prepared = tuple(batch for batch in batches if batch not in left)
+    return {"prepared": prepared, "screening": sharding.snapshot.screening}
+
+
+def _chosen(batches: Units, snapshot: Snapshot, selection: Selection | None) -> Snapshot:
+    rewrite = Rewrite(batches, snapshot)
     if selection:
         selection.add_to(rewrite)
     else:
-        if small := batches_to_compact(workspace.batches, snapshot.batches):
+        if small := batches_to_compact(batches, snapshot.batches):
             progress.note(f"compacting {len(small)} small batches")
             rewrite.replace(small, rewrite.copy(small))
         rewrite.prepared = set(rewrite.batches)
-    recipe = recipe_for(settings, weights)
-    images = _images_to_shard(workspace, recipe, rewrite.to_prepare)
-    read = read_images(workspace, runner, weights, images) if weights else Plan([], {})
-    tally = _write_shards(workspace, runner, recipe, images, read.located)
-    writer.publish(batches=tuple(rewrite.batches), prepared=rewrite.to_prepare, recipe=recipe)
-    if set(snapshot.batches) - set(rewrite.batches):
-        collect_garbage(writer)
-    set_aside = len(set_aside_in(workspace.shards, writer.snapshot.shards))
-    reused = len(writer.snapshot.shards) - tally.made
-    return read.tally + tally + Tally(reused=reused, set_aside=set_aside)
+    return _rewritten(snapshot, rewrite)
 
 
-def reshard(writer: Writer, runner: Runner, batches: Sequence[str]) -> tuple[str, ...]:
-    """Make shards by the last recipe, with no model. Returns the batches that have one.
-
-    A batch whose OCR text is not all in the cache is left for the next `prepare`.
-    """
-    workspace, recipe = writer.workspace, writer.snapshot.recipe
-    if recipe is None:
-        return ()
-    images = _images_to_shard(workspace, recipe, batches)
-    located: dict[str, dict[str, str]] = {}
-    unread: set[str] = set()
-    if recipe.ocr:
-        cache = Cache(workspace.store, OCR, recipe.ocr)
-        found = cache.locate({key for keys in images.values() for key in keys})
-        unread = {batch for batch, keys in images.items() if not found.keys() >= set(keys)}
-        located = {b: {key: found[key] for key in images[b]} for b in images.keys() - unread}
-    _write_shards(workspace, runner, recipe, images.keys() - unread, located)
-    return tuple(batch for batch in batches if batch not in unread)
+def _masked(batches: Units, before: Snapshot, wanted: Snapshot) -> Snapshot:
+    """For posts that came in while masking was off."""
+    rewrite = Rewrite(batches, wanted)
+    for batch in unmasked_batches(batches, before, wanted.prepared):
+        edit_batch(rewrite, batch, mask_post)
+    return _rewritten(wanted, rewrite)
 
 
-def _images_to_shard(
-    workspace: Workspace, recipe: Recipe, batches: Iterable[str]
-) -> dict[str, list[str]]:
-    """For each batch that lacks its shard."""
-    committed = workspace.shards.committed()
-    return {
-        batch: list(Pack(workspace.batches[batch]).places)
-        for batch in batches
-        if recipe.shard_of(batch) not in committed
-    }
-
-
-def _write_shards(
-    workspace: Workspace,
-    runner: Runner,
-    recipe: Recipe,
-    batches: Collection[str],
-    located: Mapping[str, dict[str, str]],
-) -> Tally:
-    tasks = [WriteShard(workspace, recipe, batch, located.get(batch, {})) for batch in batches]
-    runner.run("segment and write: shards", tasks)
-    posts = sum(workspace.batches[batch].manifest.counts["posts"] for batch in batches)
-    return Tally(made=len(tasks), posts=posts)
-
-
-def _set_aside(post: Post, faults: dict[str, str]) -> list[SetAside]:
-    page = f"{post.url}: " if post.url else ""
-    return [
-        SetAside(source=post.source, reason=f"{page}image {media.url}: {fault}", post=post.id)
-        for media in post.media
-        if (fault := faults.get(media.sha256))
-    ]
+def _rewritten(snapshot: Snapshot, rewrite: Rewrite) -> Snapshot:
+    changes = {"batches": tuple(rewrite.batches), "prepared": rewrite.to_prepare}
+    return snapshot.model_copy(update=changes)

@@ -16,8 +16,8 @@ from retrieval.segment import Listing
 VERSION = 1
 
 
-def segment_name(model: str, recipe: str, stamps: Iterable[str]) -> str:
-    return digest(model, recipe, sorted(stamps), VERSION)
+def segment_name(contents: Contents, stamps: Iterable[str]) -> str:
+    return digest(contents.model, contents.recipe, contents.admitted, sorted(stamps), VERSION)
 
 
 def versions_in(segment: Unit) -> dict[str, str]:
@@ -27,14 +27,16 @@ def versions_in(segment: Unit) -> dict[str, str]:
 
 
 def count_searchable(
-    workspace: Workspace, hidden: Mapping[str, Collection[str]], marks: Marks
+    workspace: Workspace,
+    hidden: Mapping[str, Collection[str]],
+    marks: Marks,
+    held: Collection[str] = (),
 ) -> dict[str, int]:
     posts = 0
     images: set[str] = set()
     for segment, stamps in hidden.items():
         listing = Listing(workspace.segments[segment], stamps)
-        if marks:
-            listing.hide(marks)
+        listing.hide(marks, held)
         count, checksums = listing.searchable
         posts += count
         images |= checksums

@@ -24,7 +24,7 @@ class Hit(Document):
     """Of the image's original bytes. For a post, its best image's, if it has one."""
     source: str
     url: str | None
-    """The post's page or, for an import without one, the image's file."""
+    """The post's page or, for an import without one, the file of its image or other media."""
     title: str
     ocr: str | None
     post: str
@@ -82,12 +82,13 @@ def _scores(model: Model, query: Items, gallery: Gallery, rows: Ints) -> Floats:
 def _hit(segment: Segment, score: float, post_row: int, image_row: int) -> Hit:
     post = segment.post(post_row)
     checksum, ocr = (None, None) if image_row == ABSENT else segment.image(image_row)
-    image_url = next((media.url for media in post.media if media.sha256 == checksum), None)
+    image_url = next((media.url for media in post.images if media.sha256 == checksum), None)
+    other_url = next((media.url for media in post.media if media.kind != "image"), None)
     return Hit(
         score=round(score, 4),
         sha256=checksum,
         source=post.source,
-        url=post.url or image_url,
+        url=post.url or image_url or other_url,
         title=post.title,
         ocr=ocr,
         post=post.id,

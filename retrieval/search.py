@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from corpus import progress
+from corpus.dictionary import kept_dictionary
 from corpus.digests import sha256
 from corpus.errors import InputError, ModelUnavailableError, WorkspaceError
 from corpus.indexes import live_of, read_contents, read_hidden
@@ -36,13 +37,15 @@ class Searcher:
             if contents.has_gaps:
                 progress.note("a damaged part of the index is missing; `tuwen run` remakes it")
             self._model = read_model(model)
+            self._dictionary = kept_dictionary(workspace.dictionaries, contents.dictionary)
             self._segments = [
                 Segment(workspace.segments[name], hidden)
                 for name, hidden in read_hidden(index).items()
             ]
             marks = pending_marks(workspace, snapshot)
-        for segment in self._segments if marks else ():
-            segment.hide(marks)
+        held = snapshot.screening.held  # the index may be older than a hold
+        for segment in self._segments:
+            segment.hide(marks, held)
         backbone = backbone_of(model, settings.backbone)
         self._encoder = load_encoder(backbone, settings.backbone.engine, cores())
 
@@ -51,14 +54,17 @@ class Searcher:
             raise InputError("the query is empty")
         self._check_filters(request)
         for start in range(0, len(queries), QUERIES_AT_ONCE):
-            features = text_features(self._encoder, queries[start : start + QUERIES_AT_ONCE])
+            some = queries[start : start + QUERIES_AT_ONCE]
+            features = text_features(self._encoder, some, self._dictionary)
             projected = self._model.project(features)
             for row in range(len(projected)):
                 yield rank(self._model, self._segments, projected[row : row + 1], request)
 
     def by_image(self, data: bytes, request: Request) -> list[Hit]:
         self._check_filters(request)
-        features = image_features(self._encoder, data, self._writing(data), self._settings.shards)
+        features = image_features(
+            self._encoder, data, self._writing(data), self._settings.shards, self._dictionary
+        )
         return rank(self._model, self._segments, self._model.project(features), request)
 
     def _check_filters(self, request: Request) -> None:

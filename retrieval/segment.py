@@ -55,7 +55,7 @@ def commit_segment(segments: Units, name: str, pieces: Sequence[Piece]) -> None:
     posts = sorted((post for piece in pieces for post in piece.posts), key=lambda post: post.id)
     writing = {key: text for piece in pieces for key, text in piece.writing.items()}
     text_keys = _text_keys(posts)
-    image_keys = sorted({media.sha256 for post in posts for media in post.media} & writing.keys())
+    image_keys = sorted({media.sha256 for post in posts for media in post.images} & writing.keys())
     texts, images = Gatherer(text_keys), Gatherer(image_keys)
     for piece in pieces:
         texts.take(piece.text_keys, piece.texts)
@@ -90,7 +90,7 @@ def _links(
     text_rows, image_rows = numbered(text_keys), numbered(image_keys)
     for row, post in enumerate(posts):
         texts = [text_rows[text.key] for text in post.titled_texts]
-        images = [image_rows[media.sha256] for media in post.media if media.sha256 in image_rows]
+        images = [image_rows[media.sha256] for media in post.images if media.sha256 in image_rows]
         if texts or images:
             yield from product([row], texts or [ABSENT], images or [ABSENT])
 
@@ -125,7 +125,17 @@ class Listing:
         marks |= Marks(images=frozenset(shown))
         return [(post, marks.censor(post)) for post in from_table(self.posts)]
 
-    def hide(self, marks: Marks) -> None:
+    def hide(self, marks: Marks, held: Collection[str]) -> None:
+        if marks:
+            self._hide_forgotten(marks)
+        if held:
+            rows = [
+                row for row, key in enumerate(self._image_ids["sha256"].to_pylist()) if key in held
+            ]
+            self.links[2, np.isin(self.links[2], rows)] = ABSENT
+        self.links = self.links[:, (self.links[1:] != ABSENT).any(axis=0)]
+
+    def _hide_forgotten(self, marks: Marks) -> None:
         allowed = [post for _, post in self.censored_posts(marks)]
         self._keep_posts([post is not None for post in allowed])
         media = [{item.sha256 for item in post.media} if post else set() for post in allowed]
@@ -133,7 +143,6 @@ class Listing:
         for link, (row, _, image) in enumerate(self.links.T.tolist()):
             if image != ABSENT and checksums[image] not in media[row]:
                 self.links[2, link] = ABSENT
-        self.links = self.links[:, (self.links[1:] != ABSENT).any(axis=0)]
 
     def _keep_posts(self, is_kept: list[bool]) -> None:
         self.links = self.links[:, np.array(is_kept, bool)[self.links[0]]]

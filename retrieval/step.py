@@ -9,6 +9,7 @@ from corpus.digests import digest
 from corpus.errors import InputError
 from corpus.indexes import Contents, read_contents
 from corpus.posts import current_rows
+from corpus.shards import images_of
 from corpus.snapshots import VECTORS_VERSION, Snapshot
 from corpus.units import Tally
 from corpus.workspace import Workspace, Writer
@@ -27,7 +28,7 @@ class Layout(NamedTuple):
     """Segments of the live index, each with the stamps that it hides."""
     new: dict[str, Run]
     merged: int
-    """Live segments that were too small, or too much outdated, to keep."""
+    """Live segments that were too small or too much outdated to keep, or that a release alters."""
 
 
 def build_index(writer: Writer, model: str) -> Tally:
@@ -62,7 +63,14 @@ def build_index(writer: Writer, model: str) -> Tally:
 def wanted_contents(snapshot: Snapshot, model: str) -> Contents:
     assert snapshot.recipe
     recipe = digest(snapshot.recipe.name, VECTORS_VERSION, VERSION)
-    return Contents(model=model, recipe=recipe, made_of=snapshot.shards_name, segments=())
+    return Contents(
+        model=model,
+        recipe=recipe,
+        dictionary=snapshot.recipe.dictionary,
+        admitted=snapshot.screening.admitted,
+        made_of=snapshot.shards_name,
+        segments=(),
+    )
 
 
 def base_for(workspace: Workspace, snapshot: Snapshot, wanted: Contents) -> Contents | None:
@@ -90,6 +98,8 @@ def lay_out(
     small = {name for name in shown if size(shown[name]) < SEGMENT_ROWS / 2}
     dropped = small if len(small) >= SMALL_SEGMENTS else set()
     dropped |= {name for name in shown if len(hidden[name]) > len(shown[name])}
+    if base and (treated := {key for key, _ in base.admitted.items() ^ wanted.admitted.items()}):
+        dropped |= {name for name in shown if treated & set(images_of(workspace.segments[name]))}
     missing.update(*(shown[name] for name in dropped))
     by_unit: Run = defaultdict(set)
     for stamp in reversed(current):
@@ -97,7 +107,7 @@ def lay_out(
             by_unit[current[stamp]["unit"]].add(stamp)
     runs = _runs({unit: size(stamps) for unit, stamps in by_unit.items()})
     new = {
-        segment_name(wanted.model, wanted.recipe, (s for unit in run for s in by_unit[unit])): {
+        segment_name(wanted, (s for unit in run for s in by_unit[unit])): {
             unit: by_unit[unit] for unit in run
         }
         for run in runs

@@ -5,7 +5,8 @@ from collections.abc import Collection
 from corpus.errors import InputError
 from corpus.indexes import Contents, read_contents, read_hidden
 from corpus.marks import Marks
-from corpus.posts import current_rows
+from corpus.posts import current_rows, read_posts
+from corpus.privacy import mask_post
 from corpus.settings import BackboneSettings
 from corpus.snapshots import Live
 from corpus.workspace import Workspace, Writer
@@ -25,7 +26,7 @@ def erase_from_index(workspace: Workspace, live: Live, marks: Marks) -> Live:
         if all(post == allowed for post, allowed in pairs):
             after[name] = hidden
         elif kept := {ok.stamp: ok for post, ok in pairs if ok and post.stamp not in hidden}:
-            erased = segment_name(contents.model, contents.recipe, kept)
+            erased = segment_name(contents, kept)
             if erased not in workspace.segments:
                 piece = Piece.of_segment(unit, list(kept.values()))
                 commit_segment(workspace.segments, erased, [piece])
@@ -33,9 +34,24 @@ def erase_from_index(workspace: Workspace, live: Live, marks: Marks) -> Live:
     return live if after == before else _commit_cut(workspace, contents, after)
 
 
+def without_numbers(workspace: Workspace, live: Live) -> Live:
+    """For an index that was made with masking off. `index` puts the masked forms back."""
+    contents = read_contents(workspace.indexes[live.index])
+    posts = (post for name in contents.segments for post in read_posts(workspace.segments[name]))
+    marks = Marks(
+        posts=frozenset(post.id for post in posts if mask_post(post) != post),
+        images=frozenset(key for key, shown in contents.admitted.items() if shown == "plain"),
+    )
+    return erase_from_index(workspace, live, marks)
+
+
 def without_damage(workspace: Workspace, live: Live, damaged: Collection[str]) -> Live:
     """What is left stays searchable until `index` has filled the gaps."""
-    if f"indexes/{live.index}" in damaged:
+    is_lost = f"indexes/{live.index}" in damaged
+    if (
+        is_lost
+        or f"dictionaries/{read_contents(workspace.indexes[live.index]).dictionary}" in damaged
+    ):
         nothing = Contents(model=live.model, recipe="", made_of=None, segments=(), has_gaps=True)
         return commit_index(workspace, nothing, {})
     index = workspace.indexes[live.index]

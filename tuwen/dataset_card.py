@@ -8,7 +8,8 @@ from typing import Any
 
 from corpus import markdown
 from corpus.selection import Period
-from corpus.snapshots import Recipe
+from corpus.settings import PrivacySettings
+from corpus.snapshots import Snapshot
 
 TEMPLATE = Path(__file__).with_suffix(".md")
 
@@ -28,7 +29,9 @@ class Contents:
         self.dates.update(filter(None, [fields["published"]]))
 
 
-def dataset_card(contents: Contents, period: Period, recipe: Recipe) -> str:
+def dataset_card(contents: Contents, period: Period, snapshot: Snapshot) -> str:
+    recipe = snapshot.recipe
+    assert recipe
     dates = "No post is dated."
     if contents.dates:
         dates = f"The dated posts are from {min(contents.dates)} to {max(contents.dates)}."
@@ -49,4 +52,13 @@ def dataset_card(contents: Contents, period: Period, recipe: Recipe) -> str:
         ocr="`ocr` is the writing that PaddleOCR read in the original image, unchecked."
         if recipe.ocr
         else "OCR was not run, so `ocr` is null.",
+        privacy=_privacy(snapshot.screening.settings, has_ocr=bool(recipe.ocr)),
     )
+
+
+def _privacy(settings: PrivacySettings, has_ocr: bool) -> str:
+    texts = "are replaced by stars where they were found" if settings.mask else "are not masked"
+    images = "Images were not screened for them."
+    if settings.hold_images and has_ocr:
+        images = "Images in which OCR read one are left out, unless the exporter released them."
+    return f"Resident-ID, mobile and candidate numbers {texts}. {images}"

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from flows.planning import StepPlan
     from modeling.evaluation import Evaluation
     from tuwen.forget import Forgetting
+    from tuwen.held import Release
     from tuwen.searches import Result
     from tuwen.status import Status
 
@@ -33,6 +34,10 @@ def show_outcome(outcome: Outcome, status: Status) -> None:
         ),
     )
     _show_totals(status)
+    if held := {image.sha256 for image in status.held}:
+        _say(
+            f"{len(held)} image(s) show personal numbers and are held; see `tuwen status`", "yellow"
+        )
     for source in outcome.sources:
         if source.removed:
             _say(f"source {source.name}: {source.removed} vanished post(s) were removed")
@@ -92,8 +97,30 @@ def show_status(status: Status) -> None:
             _say(f"source {source.name}: its last run failed: {source.error}", "yellow")
     _say_some([f"stale: {change}" for change in status.stale])
     _say_some([f"set aside: {record.reason}" for record in status.set_aside])
+    _show_held(status)
     for problem in status.problems:
         _say(problem, "red")
+
+
+def _show_held(status: Status) -> None:
+    lines = [
+        f"held: {image.sha256[:12]} ({', '.join(image.numbers)} number)  {image.image_url}"
+        + f"  in {image.url}" * bool(image.url)
+        + f"  of {image.source}"
+        for image in status.held
+    ]
+    _say_some(lines)
+    if lines:
+        _say("`tuwen review --to FOLDER` saves them to look at; `tuwen release SHA256` lets one in")
+    if released := {image.sha256 for image in status.released}:
+        _say(f"{len(released)} image(s) were released; --json lists them")
+
+
+def show_release(release: Release) -> None:
+    for image in release.images:
+        _say(f"image {image[:12]} is {'released' if release.is_released else 'no longer released'}")
+    if release.is_released and not release.is_indexed:
+        _say("the next `tuwen run` makes it searchable")
 
 
 def show_verdict(verdict: Verdict) -> None:
@@ -169,6 +196,8 @@ def _show_totals(status: Status) -> None:
         f"{status.workspace}: {status.posts} posts and {status.images} images; "
         f"{status.indexed_posts} and {status.indexed_images} are searchable"
     )
+    if others := ", ".join(f"{count} {kind}" for kind, count in status.other_media.items()):
+        _say(f"other media, found by their posts' text: {others}")
 
 
 def _say_some(

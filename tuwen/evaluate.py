@@ -1,18 +1,19 @@
 """`evaluate`: the live model, on the workspace's test split or on a table of the user's."""
 
 from corpus import progress
+from corpus.dictionary import kept_dictionary
 from corpus.errors import InputError
-from corpus.indexes import live_of
+from corpus.indexes import live_of, read_contents
 from corpus.machine import scratch_folder
 from corpus.settings import Settings
 from corpus.shards import set_aside_in
 from corpus.workspace import Workspace
 from modeling.evaluation import Evaluation, evaluate_given_pairs, evaluate_test_split
 from modeling.model_unit import backbone_of
-from modeling.weights import Backbone, find_ocr_weights
+from modeling.weights import Backbone
 from pipelines.features import encode_shards
 from pipelines.importing.step import import_sources
-from pipelines.prepare import prepare
+from pipelines.prepare import Preparation, prepare
 from pipelines.runner import Runner
 
 
@@ -28,22 +29,26 @@ def evaluate(workspace: Workspace, settings: Settings) -> Evaluation:
 def evaluate_table(workspace: Workspace, settings: Settings) -> Evaluation:
     """The settings' one source goes through a scratch workspace, and never into the user's."""
     with workspace.reading() as snapshot, scratch_folder() as folder:
-        model = workspace.models[live_of(snapshot).model]
+        live = live_of(snapshot)
+        model, contents = workspace.models[live.model], read_contents(workspace.indexes[live.index])
+        dictionary = kept_dictionary(workspace.dictionaries, contents.dictionary)
         scratch = Workspace(str(folder))
-        shards = encode_in(scratch, settings, backbone_of(model, settings.backbone))
+        shards = encode_in(scratch, settings, backbone_of(model, settings.backbone), dictionary)
         return evaluate_given_pairs(model, scratch, shards)
 
 
-def encode_in(scratch: Workspace, settings: Settings, backbone: Backbone) -> tuple[str, ...]:
+def encode_in(
+    scratch: Workspace, settings: Settings, backbone: Backbone, dictionary: str | None = None
+) -> tuple[str, ...]:
     """Import, prepare and encode the settings' sources. Returns their shards."""
-    weights = find_ocr_weights(settings.ocr)
+    preparation = Preparation.of(settings, dictionary)
     with scratch.writing() as writer, Runner(settings.beam) as runner:
         for report in import_sources(writer, settings.sources).reports:
             if report.error:
                 raise InputError(report.error)
             for record in report.set_aside:
                 progress.note(f"set aside: {record.reason}")
-        prepare(writer, runner, settings.shards, weights)
+        prepare(writer, runner, preparation)
         shards = writer.snapshot.shards
         for record in set_aside_in(scratch.shards, shards):
             progress.note(f"set aside: {record.reason}")

@@ -22,12 +22,14 @@ SCHEMA = pa.schema(
         "images": pa.list_(pa.struct({"url": pa.string(), "sha256": pa.string()})),
         **dict.fromkeys(("id", "source", "label", "split"), pa.string()),
         **dict.fromkeys(("aliases", "texts"), pa.list_(pa.string())),
+        "other_media": pa.list_(pa.struct(dict.fromkeys(("url", "sha256", "kind"), pa.string()))),
     }
 )
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def post_records(workspace: Workspace, snapshot: Snapshot) -> Iterator[Record]:
+    held = snapshot.screening.held
     return (
         {
             "url": post.url,
@@ -35,15 +37,25 @@ def post_records(workspace: Workspace, snapshot: Snapshot) -> Iterator[Record]:
             "text": "\n".join(post.texts),
             "author": post.author,
             "published": post.published and post.published.isoformat(),
-            "images": [{"url": media.url, "sha256": media.sha256} for media in post.media],
+            "images": [
+                {"url": media.url, "sha256": media.sha256}
+                for media in shown
+                if media.kind == "image"
+            ],
             "id": post.id,
             "source": post.source,
             "label": post.label,
             "split": post.assigned_split,
             "aliases": post.aliases,
             "texts": post.texts,
+            "other_media": [
+                {"url": media.url, "sha256": media.sha256, "kind": media.kind}
+                for media in shown
+                if media.kind != "image"
+            ],
         }
         for post in visible_posts(workspace, snapshot)
+        for shown in [[media for media in post.media if media.sha256 not in held]]
     )
 
 

@@ -60,9 +60,8 @@ def export_shards(
             contents = _write_tars(_samples(workspace, snapshot, wanted), draft)
         if not contents.samples:
             hint = "; run `tuwen prepare` first" if wanted else ""
-            raise InputError(f"no prepared post with an image matches{hint}")
-        assert snapshot.recipe
-        (draft / CARD).write_text(dataset_card(contents, choice, snapshot.recipe), "utf-8")
+            raise InputError(f"no prepared post with an image that is not held matches{hint}")
+        (draft / CARD).write_text(dataset_card(contents, choice, snapshot), "utf-8")
         (draft / CHECKSUMS).write_text("".join(map(_checksum_line, sorted(draft.iterdir()))))
         draft.replace(folder)
     finally:
@@ -88,17 +87,19 @@ def _wanted_stamps(
     sources = {name if name in known else settings.source_for(name).name for name in choice.sources}
     if unknown := sources - known:
         raise InputError(f'no post is from the source "{unknown.pop()}"; `tuwen status` lists them')
+    held = snapshot.screening.held
     return {
         row["stamp"]
         for row in rows
-        if row["media"] and choice.holds(row["published"]) and row["source"] in (sources or known)
+        if any(item["kind"] == "image" and item["sha256"] not in held for item in row["media"])
+        if choice.holds(row["published"]) and row["source"] in (sources or known)
         if not choice.splits or split_of(row["id"], row["split"]) in choice.splits
     }
 
 
 def _samples(workspace: Workspace, snapshot: Snapshot, wanted: set[str]) -> Iterator[Sample]:
     """Takes from `wanted` what it finds."""
-    marks = pending_marks(workspace, snapshot)
+    marks, held = pending_marks(workspace, snapshot), snapshot.screening.held
     with progress.bar("export: shards", len(snapshot.shards)) as advance:
         for shard in map(workspace.shards.__getitem__, snapshot.shards):
             posts = [post for post in read_posts(shard) if post.stamp in wanted]
@@ -107,7 +108,8 @@ def _samples(workspace: Workspace, snapshot: Snapshot, wanted: set[str]) -> Iter
                 (post.id, item.sha256)
                 for post in posts
                 if (shown := marks.censor(post))
-                for item in shown.media
+                for item in shown.images
+                if item.sha256 not in held
             }
             for key, members, fields in _read_tar(shard.read(TUPLES)) if allowed else ():
                 is_allowed = (fields["id"], fields["sha256"]) in allowed

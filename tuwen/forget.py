@@ -1,13 +1,14 @@
 """`forget`: hide at once, and then erase."""
 
+import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from corpus import media, progress
-from corpus.digests import sha256
-from corpus.errors import BusyError, InputError, UnreadableError
+from corpus import progress
+from corpus.errors import BusyError, InputError
 from corpus.marks import Marks, fold
+from corpus.personal_numbers import find_numbers
 from corpus.posts import current_rows
 from corpus.records import Document
 from corpus.reports import read_standings
@@ -63,6 +64,10 @@ def marks_for(
         raise InputError("say what to forget: --url, --author, --source, --image or --phrase")
     if short := next((phrase for phrase in phrases if len(fold(phrase)) < MIN_PHRASE), None):
         raise InputError(f'--phrase "{short}" would match nearly everything')
+    if settings.privacy.mask and any(map(find_numbers, [*authors, *phrases])):
+        progress.note(
+            "personal numbers are stored masked and cannot be matched; give a name or URL"
+        )
     return Marks.naming(
         urls=(spelling for url in urls for spelling in _spellings(url.strip())),
         images=map(_checksum, images),
@@ -138,8 +143,9 @@ def _checksum(image: str) -> str:
     if re.fullmatch(r"[0-9a-fA-F]{64}", image):
         return image.lower()
     try:
-        return sha256(media.read_file(Path(image).expanduser()))
-    except UnreadableError as error:
+        with Path(image).expanduser().open("rb") as file:  # a video may be of any size
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
         raise InputError(
-            f"--image {image}: {error}; give a file or a SHA-256, or its address with --url"
+            f"--image {image}: {error.strerror}; give a file or a SHA-256, or an address with --url"
         ) from None

@@ -6,6 +6,8 @@ from datetime import date
 from typing import Any
 
 from corpus.claims import living_claims
+from corpus.dictionary import dictionary_name, load_dictionary
+from corpus.errors import InputError
 from corpus.indexes import read_contents, read_hidden
 from corpus.lease import LEASES
 from corpus.marks import Marks
@@ -18,6 +20,7 @@ from corpus.snapshots import Snapshot, describe_changes
 from corpus.takedowns import Takedown, list_takedowns, pending_marks, read_marks, visible_posts
 from corpus.workspace import Workspace
 from tuwen.health import SourceStatus, source_statuses
+from tuwen.held import PersonalImage, personal_images
 
 
 class BatchStatus(Document):
@@ -42,9 +45,13 @@ class Status(Document):
     workspace: str
     posts: int
     images: int
+    other_media: dict[str, int]
+    """By kind."""
     indexed_posts: int
     indexed_images: int
     set_aside: list[SetAside]
+    held: list[PersonalImage]
+    released: list[PersonalImage]
     sources: list[SourceStatus]
     steps: dict[str, Progress]
     stale: list[str]
@@ -68,7 +75,8 @@ def read_status(workspace: Workspace, settings: Settings) -> Status:
 
 
 def _status(workspace: Workspace, snapshot: Snapshot, settings: Settings) -> Status:
-    rows = list(current_rows(workspace.batches, snapshot.batches, "source", "published", "media"))
+    columns = ("source", "url", "published", "media")
+    rows = list(current_rows(workspace.batches, snapshot.batches, *columns))
     batches = list(_batches(snapshot, rows))
     if marks := pending_marks(workspace, snapshot):
         rows = [post.to_fields() for post in visible_posts(workspace, snapshot)]
@@ -82,14 +90,19 @@ def _status(workspace: Workspace, snapshot: Snapshot, settings: Settings) -> Sta
     problems += (f"{unit} is damaged; `tuwen run` repairs it" for unit in workspace.noted_damage())
     problems += ["a takedown is hidden but not yet erased; `tuwen gc` finishes it"] * bool(marks)
     live = snapshot.live
-    indexed = _indexed(workspace, live.index, marks) if live else {}
+    indexed = _indexed(workspace, snapshot, marks)
+    media = {(item["kind"], item["sha256"]) for row in rows for item in row["media"]}
+    kinds = Counter(kind for kind, _ in media)
     return Status(
         workspace=workspace.location,
         posts=len(rows),
-        images=len({item["sha256"] for row in rows for item in row["media"]}),
+        images=kinds.pop("image", 0),
+        other_media=dict(sorted(kinds.items())),
         indexed_posts=indexed.get("posts", 0),
         indexed_images=indexed.get("images", 0),
         set_aside=[record for record in set_aside if not marks.is_mentioned_in(record.reason)],
+        held=personal_images(snapshot, rows, snapshot.screening.held),
+        released=personal_images(snapshot, rows, snapshot.screening.released),
         sources=sources,
         steps=_steps(workspace, snapshot),
         stale=list(_stale(workspace, snapshot, settings)),
@@ -109,12 +122,15 @@ def _status(workspace: Workspace, snapshot: Snapshot, settings: Settings) -> Sta
     )
 
 
-def _indexed(workspace: Workspace, index: str, hiding: Marks) -> dict[str, int]:
-    if not hiding:
-        return workspace.indexes[index].manifest.counts
+def _indexed(workspace: Workspace, snapshot: Snapshot, hiding: Marks) -> dict[str, int]:
+    if snapshot.live is None:
+        return {}
+    index, held = workspace.indexes[snapshot.live.index], snapshot.screening.held
+    if not (hiding or (held and read_contents(index).made_of != snapshot.shards_name)):
+        return index.manifest.counts
     from retrieval.index import count_searchable
 
-    return count_searchable(workspace, read_hidden(workspace.indexes[index]), hiding)
+    return count_searchable(workspace, read_hidden(index), hiding, held)
 
 
 def _standings(workspace: Workspace, settings: Settings) -> dict[str, Standing | None]:
@@ -168,8 +184,14 @@ def _stale(workspace: Workspace, snapshot: Snapshot, settings: Settings) -> Iter
     """Weights are not compared, which takes too long; `run --dry-run` does that."""
     if recipe := snapshot.recipe:
         ocr = (recipe.ocr or "on") if settings.ocr.enabled else None
-        wanted = recipe.model_copy(update={"shards": settings.shards, "ocr": ocr})
-        yield from wanted.changes_since(recipe)
+        wanted: dict[str, object] = {"shards": settings.shards, "ocr": ocr}
+        try:
+            wanted["dictionary"] = dictionary_name(load_dictionary(settings.words.dictionary))
+        except InputError as error:
+            yield str(error)
+        yield from recipe.model_copy(update=wanted).changes_since(recipe)
+        privacy = snapshot.screening.settings.model_dump()
+        yield from describe_changes("privacy", privacy, settings.privacy.model_dump())
     if snapshot.trained:
         then = TrainSettings(**workspace.models[snapshot.trained].manifest.details["settings"])
         yield from describe_changes("train", then.shaping, settings.train.shaping)

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from corpus.personal_numbers import find_numbers
 from corpus.privacy import mask, mask_post
-from corpus.records import Post
+from corpus.records import Line, Post
+from corpus.written_numbers import mask_lines
 
 # What stands in ‹› is to be masked. Every number is made up.
 PERSONAL = {
@@ -25,6 +26,7 @@ PERSONAL = {
         "‹11010119900307001›",
         "身份证号码：‹990101889083070011›",
         "ID‹110101199003070011›",
+        "‹1211010119900307001113800138000›",
     ],
     "mobile": [
         "联系王老师‹13800138000›报名",
@@ -105,3 +107,48 @@ def test_a_post_is_masked_but_for_its_address():
     post = Post("s", url, title=number, texts=("无", number), author=f"王{number}")
     stars = "*" * 11
     assert mask_post(post) == Post("s", url, title=stars, texts=("无", stars), author=f"王{stars}")
+
+
+def boxes(*cells):
+    """Each cell is a text, its left edge in characters, and its row."""
+    return [
+        Line(text, (left / 100, row / 20, (left + len(text)) / 100, (row + 0.8) / 20))
+        for text, left, row in cells
+    ]
+
+
+@given(
+    st.sampled_from(["110101199003070011", "11010119900307002X", "13800138000"]),
+    st.integers(3, 8),
+    st.sampled_from([(0, 0), (5, 0), (None, 1)]),
+    st.randoms(),
+)
+def test_a_number_in_two_boxes_is_masked_in_both(number, cut, place, random):
+    gap, row = place
+    cells = [(number[:cut], 10, 0), (number[cut:], 10 if gap is None else 10 + cut + gap, row)]
+    cells += [("张三", 0, 0), ("计算机", 60, 0), ("2024-03-14", 10, 3)]
+    random.shuffle(cells)
+    masked = mask_lines(boxes(*cells))
+    assert {line.text for line in masked} == {
+        *("*" * cut, "*" * (len(number) - cut), "张三", "计算机", "2024-03-14")
+    }
+    assert sum(bool(line.numbers) for line in masked) == 2
+
+
+def test_a_header_reaches_the_boxes_below_it():
+    cells = [("报名号", 10, 0), ("张三", 0, 1), ("310199876", 10, 1), ("385", 30, 1)]
+    assert [(line.text, line.numbers) for line in mask_lines(boxes(*cells))] == [
+        ("报名号", []),
+        ("张三", []),
+        ("*********", ["candidate"]),
+        ("385", []),
+    ]
+
+
+def test_cells_that_only_add_up_to_a_number_are_left_alone():
+    cells = [
+        cell
+        for row in range(20)
+        for cell in ((str(row), 0, row), (f"2201012{row:02}", 5, row), ("385400", 18, row))
+    ]
+    assert [line.text for line in mask_lines(boxes(*cells))] == [text for text, _, _ in cells]

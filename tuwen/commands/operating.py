@@ -1,5 +1,6 @@
 """The commands that look after a workspace. None of them starts Prefect."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -128,3 +129,37 @@ def forget(
     else:
         found = takedowns.forget(workspace, settings, marks, note)
     invocation.answer({"dry_run": dry_run, **dict(found)}, lambda: show_forgetting(found))
+
+
+@app.command()
+@with_invocation
+def review(
+    invocation: Invocation,
+    to: Annotated[Path, typer.Option(metavar="FOLDER", help="Where the pictures go.")],
+    images: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[SHA256]...", help="Or their beginnings; by default all held."),
+    ] = None,
+) -> None:
+    """Save held images to a folder, to look at before releasing or forgetting them."""
+    from tuwen.held import save_for_review
+
+    files = save_for_review(invocation.workspace, images or (), to.expanduser())
+    invocation.answer({"files": files}, lambda: print(f"{to}: {len(files)} image(s)"))
+
+
+@app.command()
+@with_invocation
+def release(
+    invocation: Invocation,
+    images: Annotated[list[str], typer.Argument(metavar="SHA256...", help="Or their beginnings.")],
+    undo: Annotated[bool, typer.Option("--undo", help="Hold them again.")] = False,
+    wait: Wait = None,
+) -> None:
+    """Let held images into search, training and exports. Their OCR text stays masked."""
+    from tuwen import held
+    from tuwen.display import show_release
+
+    invocation.override("writer.wait", wait)
+    done = held.release(invocation.workspace, invocation.settings, images, undo)
+    invocation.answer(dict(done), lambda: show_release(done))

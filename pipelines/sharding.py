@@ -1,0 +1,144 @@
+"""The shards that a coming snapshot lacks: what their OCR shows, and the tasks that write them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from corpus.batches import Pack
+from corpus.dictionary import kept_dictionary
+from corpus.errors import UnreadableError
+from corpus.media import to_shard_jpeg
+from corpus.posts import read_posts, read_tombstones
+from corpus.records import Line, Post, SetAside
+from corpus.screening import Treatment
+from corpus.shards import PreparedImage, commit_shard, images_of
+from corpus.snapshots import Recipe, Snapshot
+from corpus.units import Tally, Units
+from corpus.workspace import Workspace
+from corpus.writing import (
+    Located,
+    cached_lines,
+    locate_by_batch,
+    masked_cache,
+    numbers_shown,
+    plain_cache,
+)
+from pipelines.runner import Runner
+from pipelines.tasks import Task
+
+
+@dataclass(frozen=True)
+class WriteShard(Task):
+    workspace: Workspace
+    recipe: Recipe
+    batch: str
+    name: str
+    treatments: dict[str, Treatment]
+    masked: dict[str, str]
+    plain: dict[str, str]
+    """Both give the cache unit of each image."""
+
+    @property
+    def target(self) -> tuple[Units, str]:
+        return self.workspace.shards, self.name
+
+    def run(self, threads: int) -> None:
+        batch = self.workspace.batches[self.batch]
+        lines = self._lines()
+        shown = (key for key in images_of(batch) if self.treatments.get(key) != "held")
+        images: dict[str, PreparedImage] = {}
+        faults: dict[str, str] = {}
+        for checksum, data in Pack(batch).read(shown).items():
+            try:
+                images[checksum] = PreparedImage(
+                    to_shard_jpeg(data, self.recipe.shards), lines.get(checksum)
+                )
+            except UnreadableError as error:
+                faults[checksum] = str(error)
+        posts = read_posts(batch)
+        set_aside = [record for post in posts for record in _set_aside(post, faults)]
+        dictionary = kept_dictionary(self.workspace.dictionaries, self.recipe.dictionary)
+        commit_shard(*self.target, posts, read_tombstones(batch), images, set_aside, dictionary)
+
+    def _lines(self) -> dict[str, list[Line]]:
+        store, model = self.workspace.store, self.recipe.ocr
+        if model is None:
+            return {}
+        lines = cached_lines(masked_cache(store, model), self.masked)
+        return lines | cached_lines(plain_cache(store, model), self.plain)
+
+
+class Sharding:
+    def __init__(self, workspace: Workspace, before: Snapshot, wanted: Snapshot) -> None:
+        assert wanted.recipe
+        self.snapshot = wanted
+        self._workspace = workspace
+        self._recipe = wanted.recipe
+        self._committed = workspace.shards.committed()
+        screened = set(before.prepared)
+        self.images = {
+            batch: images_of(workspace.batches[batch])
+            for batch in wanted.prepared
+            if batch not in screened or wanted.shard_of(batch) not in self._committed
+        }
+        """Of each batch that may lack its shard; what its images show has a say in the name."""
+        self.masked: Located = {}
+        self.plain: Located = {}
+
+    @property
+    def missing(self) -> list[str]:
+        """The batches that lack their shard."""
+        return [b for b in self.images if self.snapshot.shard_of(b) not in self._committed]
+
+    @property
+    def wanted_plain(self) -> dict[str, tuple[str, ...]]:
+        screening = self.snapshot.screening
+        return {} if screening.settings.mask else screening.homes
+
+    def screen(self, located: Located) -> None:
+        """Take in what OCR has read."""
+        self.masked = located
+        store, model = self._workspace.store, self._recipe.ocr
+        found = numbers_shown(masked_cache(store, model), located) if model else {}
+        screening = self.snapshot.screening.extended(found, self.images, self.snapshot.prepared)
+        self.snapshot = self.snapshot.model_copy(update={"screening": screening})
+
+    def screen_from_cache(self) -> dict[str, set[str]]:
+        """With no OCR. Returns the images that the caches lack, by batch."""
+        store, model = self._workspace.store, self._recipe.ocr
+        self.screen(locate_by_batch(masked_cache(store, model), self.images) if model else {})
+        if model is None:
+            return {}
+        self.plain = locate_by_batch(plain_cache(store, model), self.wanted_plain)
+        unread: dict[str, set[str]] = {}
+        for wanted, located in ((self.images, self.masked), (self.wanted_plain, self.plain)):
+            for batch, keys in wanted.items():
+                if lacking := set(keys) - located[batch].keys():
+                    unread.setdefault(batch, set()).update(lacking)
+        return unread
+
+    def write(self, runner: Runner, batches: list[str]) -> Tally:
+        workspace, snapshot = self._workspace, self.snapshot
+        tasks = [
+            WriteShard(
+                workspace,
+                self._recipe,
+                batch,
+                snapshot.shard_of(batch),
+                snapshot.screening.treatments_in(batch),
+                self.masked.get(batch, {}),
+                self.plain.get(batch, {}),
+            )
+            for batch in batches
+        ]
+        runner.run("segment and write: shards", tasks)
+        posts = sum(workspace.batches[batch].manifest.counts["posts"] for batch in batches)
+        return Tally(made=len(tasks), posts=posts)
+
+
+def _set_aside(post: Post, faults: Mapping[str, str]) -> list[SetAside]:
+    page = f"{post.url}: " if post.url else ""
+    return [
+        SetAside(source=post.source, reason=f"{page}image {media.url}: {fault}", post=post.id)
+        for media in post.images
+        if (fault := faults.get(media.sha256))
+    ]
