@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from datetime import datetime, time
 from itertools import islice
 from pathlib import Path
@@ -103,13 +103,21 @@ def _calculated(path: Path, sheet: Any) -> Iterator[Sequence[Any]]:
             if results is None and any(cell.data_type == "f" for cell in row):
                 book = stack.enter_context(closing(_open(path, results=True)))
                 results = islice(book[sheet.title].iter_rows(), index, None)
+                missing = (None, 0) if _is_uncalculated(path) else (None,)
             if results is None:
                 yield row
             else:
                 yield [
-                    cell if result.value is None and result.data_type == "n" else result
+                    cell if result.value in missing and result.data_type == "n" else result
                     for cell, result in zip(row, next(results), strict=True)
                 ]
+
+
+def _is_uncalculated(path: Path) -> bool:
+    """Libraries that cannot calculate save 0 as each result, and ask Excel to do it."""
+    with CheckedZip(path) as parts, suppress(KeyError):
+        return b'fullCalcOnLoad="1"' in parts.read("xl/workbook.xml")
+    return False
 
 
 def _value(cell: Any, epoch: datetime | None) -> object:

@@ -94,8 +94,9 @@ def _read(file: pq.ParquetFile, path: Path, columns: Columns, maps_url: bool) ->
                 place = address if is_url(address) else f"{path}/{sha256(blob)[:16]}"
                 embedded.append(Embedded(place, blob, record.get("sha256"), kind))
         for name, known in classes.items():
-            if known and isinstance(record[name], int):
-                record[name] = known.get(record[name])  # -1 is no class
+            if known:
+                numbers = record[name] if isinstance(record[name], list) else [record[name]]
+                record[name] = list(map(known.get, numbers))  # -1 is no class
         cells = columns.fill(
             header, (record.get(n) if n in meanings else None for n in header), where
         )
@@ -121,7 +122,7 @@ def _take_bytes(cell: Any, blobs: list[bytes]) -> list[object]:
 
 def _class_names(file: pq.ParquetFile, name: str) -> dict[int, str]:
     """Hugging Face stores a class as a number, and the names in the schema."""
-    with suppress(KeyError, TypeError, ValueError):
+    with suppress(AttributeError, KeyError, TypeError, ValueError):
         features = json.loads(file.schema_arrow.metadata[b"huggingface"])["info"]["features"]
-        return dict(enumerate(features[name]["names"]))
+        return dict(enumerate(features[name].get("feature", features[name])["names"]))
     return {}

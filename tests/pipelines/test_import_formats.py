@@ -213,6 +213,25 @@ def test_a_formula_gives_its_saved_result(workspace, folder):
     assert contents(workspace) == [(("2",), []), (("乙",), []), (("甲",), [])]
 
 
+def test_the_zero_that_stands_for_a_result_not_calculated_is_no_text(workspace, folder):
+    draft = write_book(folder / "draft.xlsx", s=[["text"], [0], ['="a"&"b"']])
+    with ZipFile(draft) as old, ZipFile(folder / "t.xlsx", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b"</f><v></v>", b"</f><v>0</v>"))
+    assert_reasons(run_import(workspace, folder / "t.xlsx"), "row 3: its text is a formula")
+    assert contents(workspace) == [(("0",), [])]
+
+
+def test_several_classes_of_a_parquet_row_get_their_names(workspace, folder):
+    info = {"info": {"features": {"label": {"feature": {"names": ["猫", "狗"]}}}}}
+    table = pa.table(
+        {"text": ["甲"], "label": [[0, 1]]}, metadata={"huggingface": json.dumps(info)}
+    )
+    pq.write_table(table, folder / "t.parquet")
+    run_import(workspace, folder / "t.parquet")
+    assert [post.label for post in stored_posts(workspace)] == ["猫; 狗"]
+
+
 def test_parquet_gives_paths_lists_and_dates(workspace, folder):
     table = {
         "filepath": ["img/1.jpg", "img/2.jpg"],
