@@ -18,7 +18,8 @@ import httpx
 from corpus.errors import InputError, UnreadableError
 from corpus.retry_after import seconds_in
 from corpus.settings import Source
-from pipelines.importing.hosts import Guard, Host
+from pipelines.importing.guard import Guard
+from pipelines.importing.hosts import Host
 from pipelines.importing.kinds import check_size
 
 USER_AGENT = "tuwen/0.1 (downloads the files that its user's table lists)"
@@ -48,7 +49,7 @@ class _PassingError(UnreadableError):
 
 
 @contextmanager
-def downloading(source: Source) -> Iterator["Downloader"]:
+def downloading(source: Source, guard: Guard) -> Iterator["Downloader"]:
     """What is still under way at the end is cancelled."""
     started: Future[asyncio.AbstractEventLoop] = Future()
     is_over = asyncio.Event()
@@ -62,21 +63,21 @@ def downloading(source: Source) -> Iterator["Downloader"]:
     thread = threading.Thread(target=asyncio.run, args=[serve()], daemon=True)
     thread.start()
     try:
-        yield Downloader(source, started.result())
+        yield Downloader(source, guard, started.result())
     finally:
         started.result().call_soon_threadsafe(is_over.set)
         thread.join()
 
 
 class Downloader:
-    def __init__(self, source: Source, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, source: Source, guard: Guard, loop: asyncio.AbstractEventLoop) -> None:
         self._loop = loop
         self._delay = source.delay or 0
         try:
             self._tls = httpx.create_ssl_context(verify=source.verify_tls)
         except OSError as error:
             raise InputError(f"SSL_CERT_FILE cannot be read as certificates ({error})") from None
-        self._guard = Guard()
+        self._guard = guard
         self._hosts: dict[tuple[str, bytes], Host] = {}
         self._slots = asyncio.Semaphore(AT_ONCE)
 

@@ -11,17 +11,18 @@ from corpus.settings import Source
 from pipelines.importing import chinese_clip, limits
 from pipelines.importing.downloader import Order, downloading
 from pipelines.importing.formats import read_rows
+from pipelines.importing.guard import Guard
 from pipelines.importing.rows import Row
 
 PARTNERS = {chinese_clip.IMAGES: chinese_clip.TEXTS, chinese_clip.TEXTS: chinese_clip.IMAGES}
 
 
-def read(url: str, source: Source, folder: Path) -> Iterator[Row]:
+def read(url: str, source: Source, guard: Guard, folder: Path) -> Iterator[Row]:
     """The copy goes into `folder`, which must last until the images inside it are stored."""
     parts = urlsplit(url)
     base = parts._replace(path=parts.path.rpartition("/")[0] + "/", query="", fragment="").geturl()
     copy = folder / Path(unquote(parts.path)).name
-    _download(url, copy, source)
+    _download(url, copy, source, guard)
 
     def shown(text: str) -> str:
         return text.replace(f"{folder}/", base)
@@ -34,8 +35,8 @@ def read(url: str, source: Source, folder: Path) -> Iterator[Row]:
         raise InputError(shown(str(error))) from None
 
 
-def _download(url: str, copy: Path, source: Source) -> None:
-    with downloading(source) as downloader:
+def _download(url: str, copy: Path, source: Source, guard: Guard) -> None:
+    with downloading(source, guard) as downloader:
         try:
             downloader.start(Order(url, copy, limits.MAX_FETCHED_TABLE)).result()
         except UnreadableError as error:

@@ -1,15 +1,15 @@
-"""Which address a download may go to, and how hard one host is asked."""
+"""One host: how hard it is asked, and the connections to it."""
 
 import asyncio
 import ssl
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
-from corpus.addresses import addresses_of, is_loopback, is_public_address
+from corpus.addresses import addresses_of, is_loopback
 from corpus.errors import InputError, UnreadableError
 
 AT_ONCE_PER_HOST = 4
@@ -81,38 +81,13 @@ class Host:
         raise failure
 
 
-class Guard:
-    """Keeps what is public from steering a download to what is not."""
-
-    def __init__(self) -> None:
-        self._public: set[str] = set()
-
-    def is_public(self, name: str) -> bool:
-        """Of a name that has been checked."""
-        return name in self._public
-
-    def check(self, name: str, addresses: list[str], may_be_private: bool) -> list[str]:
-        """Those that may be used. A name that has once been public must stay so."""
-        public = list(filter(is_public_address, addresses))
-        if public or not addresses:
-            self._public.add(name)
-            return public
-        if name in self._public:
-            raise UnreadableError(f"{name} was a public host and now has a private address")
-        if not may_be_private:
-            raise UnreadableError(
-                f"{name} is a private host, to which only a table on your own disk may lead"
-            )
-        return addresses
-
-
-def _proxy_for(url: httpx.URL) -> str | None:
+def _proxy_for(url: httpx.URL) -> httpx.URL | None:
     proxies = getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
     if not proxy or is_loopback(url.host) or proxy_bypass(url.netloc.decode()):
         return None
-    if proxy.startswith("socks"):
-        raise InputError(
-            "a SOCKS proxy cannot be used; set http_proxy and https_proxy to HTTP ones"
-        )
-    return proxy if "://" in proxy else f"http://{proxy}"
+    with suppress(httpx.InvalidURL):
+        address = httpx.URL(proxy if "://" in proxy else f"http://{proxy}")
+        if address.scheme in ("http", "https"):
+            return address
+    raise InputError("the proxy cannot be used; set http_proxy and https_proxy to http(s) URLs")

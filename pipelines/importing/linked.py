@@ -19,6 +19,7 @@ from corpus.records import Media, Post
 from corpus.settings import Source
 from pipelines.importing import kinds
 from pipelines.importing.grouping import UNFETCHED, Group
+from pipelines.importing.guard import Guard
 from pipelines.importing.stored import StoredMedia
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ class LinkedMedia:
     ) -> None:
         """`remembered` holds the SHA-256s of earlier downloads, and is given the new ones."""
         self.is_online = False
+        self.guard = Guard()
         self._source = source
         self._stored = stored
         self._remembered = remembered
@@ -128,7 +130,7 @@ class LinkedMedia:
     def _downloader(self) -> "Downloader":
         from pipelines.importing.downloader import downloading  # httpx is slow to load
 
-        return self._stack.enter_context(downloading(self._source))
+        return self._stack.enter_context(downloading(self._source, self.guard))
 
 
 def _key(item: Media) -> str:

@@ -96,7 +96,8 @@ class Import:
             return read_rows(self._path, self._source)
         from pipelines.importing import fetched  # httpx is slow to load
 
-        return fetched.read(self._path, self._source, stack.enter_context(scratch_folder()))
+        folder = stack.enter_context(scratch_folder())
+        return fetched.read(self._path, self._source, self._linked.guard, folder)
 
     def _changes(self, rows: Iterator[Row]) -> Iterator[tuple[Post, Group]]:
         with progress.bar(f"import {Path(self._source.name).name}: rows read, posts") as advance:

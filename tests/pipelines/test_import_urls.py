@@ -47,7 +47,7 @@ def names(monkeypatch):
         return [answers[name].pop(0) if len(answers[name]) > 1 else answers[name][0]]
 
     monkeypatch.setattr("pipelines.importing.hosts.addresses_of", addresses_of)
-    monkeypatch.setattr("pipelines.importing.hosts.is_public_address", PUBLIC.__eq__)
+    monkeypatch.setattr("pipelines.importing.guard.is_public_address", PUBLIC.__eq__)
     monkeypatch.setattr("pipelines.importing.downloader.BACKOFF", 0.01)
     for scheme in ("http", "https", "all", "no"):
         monkeypatch.delenv(f"{scheme}_proxy", raising=False)
@@ -288,6 +288,32 @@ def test_a_table_from_a_url_reaches_no_file_and_no_other_private_host(
     assert "/1.jpg" not in site.paths
 
 
+def test_a_public_tables_own_host_may_not_turn_private(workspace, site, public, names):
+    names["turns.test"] = [PUBLIC, PRIVATE]
+    public.pages["/t.csv"] = f"image\nhttp://turns.test:{site.port}/1.jpg".encode()
+    report = run_import(workspace, f"http://turns.test:{public.port}/t.csv")
+    assert "now has a private address" in report.error
+    assert site.paths == []
+
+
+def test_no_malformed_url_or_redirect_stops_an_import(workspace, site, table):
+    odd = ["http://", "http://[", "http://a:99999/", "http://xn--/", "http://a..b/", "http://a b/"]
+    odd += [
+        "http://\x01/",
+        "http://%zz/",
+        "http://u:p@/",
+        "http://1.2.3.999/",
+        "http://" + "a" * 70_000,
+    ]
+    site.pages |= {f"/{n}": redirect(url[:999]) for n, url in enumerate(odd)}
+    site.pages["/gzip"] = (200, {"Content-Encoding": "gzip"}, gzip.compress(ONE)[:-20])
+    site.pages["/when"] = (503, {"Retry-After": "Mon, 99 Jan 99999 00:00:00 GMT"}, b"")
+    site.pages["/nowhere"] = (302, {}, b"")
+    urls = [*odd, "http://图 片.test/", *(site.url + path for path in site.pages)]
+    report = run_import(workspace, table(*urls))
+    assert (report.posts, len(report.set_aside)) == (2, len(urls) - 2)
+
+
 @pytest.mark.parametrize(
     ("make", "name", "expected"),
     [
@@ -317,6 +343,8 @@ def test_the_proxy_is_used_but_not_for_loopback(workspace, site, public, table, 
     public.pages["http://far.test/2.jpg"] = TWO
     assert_reasons(run_import(workspace, table(f"{site.url}/1.jpg", "http://far.test/2.jpg")))
     assert (site.paths, public.paths) == (["/1.jpg"], ["http://far.test/2.jpg"])
+    monkeypatch.setenv("http_proxy", public.url.replace("http", "socks5"))
+    assert "the proxy cannot be used" in run_import(workspace, table("http://far.test/3")).error
 
 
 def test_certificates_are_verified_against_the_name(workspace, table, names, tmp_path, monkeypatch):
