@@ -100,7 +100,7 @@ class Import:
         return fetched.read(self._path, self._source, self._linked.guard, folder)
 
     def _changes(self, rows: Iterator[Row]) -> Iterator[tuple[Post, Group]]:
-        with progress.bar(f"import {Path(self._source.name).name}: rows read, posts") as advance:
+        with progress.bar(f"import {Path(self._source.name).name}: rows and posts") as advance:
             for group in self._linked.ahead_of(group_rows(self._read(rows, advance))):
                 advance(1)
                 if not (group := list(self._downloaded(group))):
