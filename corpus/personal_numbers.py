@@ -54,7 +54,9 @@ _CANDIDATE_WORDS = (
 CANDIDATE_HEADER = re.compile(_CANDIDATE_WORDS, re.I)
 CANDIDATE_LABEL = _before(_CANDIDATE_WORDS, r"[\n码碼]")
 ID_LABEL = _before("身份[证證]件?|[证證]件|公民身份", r"[\n號碼]")
-PHONE_LABEL = _before("手[机機]|电话|電話|联系方式|tel|phone|mobile")
+_PHONE_WORDS = "手[机機]|电话|電話|联系方式|tel|phone|mobile"
+PHONE_HEADER = re.compile(_PHONE_WORDS, re.I)
+PHONE_LABEL = _before(_PHONE_WORDS)
 PUBLIC_LABEL = _before(
     r"会议室?(?=[号:： ]|ID)|meeting|zoom|webex|ISBN|ISSN|DOI|专利|patent|(?:申请|公开|公告|授权)号"
     r"|\b(?:ZL|CN)|订单|流水号|发票|(?:信用|机构)代码|识别号|税号|[¥￥$]|RMB|人民币|金额"

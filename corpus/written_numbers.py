@@ -1,14 +1,26 @@
 """Mask the personal numbers in an image's writing, which OCR may have cut into several boxes."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from corpus.personal_numbers import CANDIDATE_HEADER, Kind, Number, find_numbers, is_surely_id
+from corpus.personal_numbers import (
+    CANDIDATE_HEADER,
+    PHONE_HEADER,
+    Kind,
+    Number,
+    find_numbers,
+    is_surely_id,
+)
 from corpus.privacy import MASK
 from corpus.records import Line
 
 MIN_PIECE = 3
+# OCR runs a table's narrow cells together: a row's number, a mobile number, a score.
+MOBILE_WITH_NEIGHBOURS = re.compile(
+    r"(?<!\d)(?=\d{12,30}(?!\d))(?:\d{0,3}1[3-9]\d{9}\d*|\d*1[3-9]\d{9})(?!\d)"
+)
 
 Place = tuple[int, int]
 """A line's number, and a character's in that line."""
@@ -54,6 +66,9 @@ def _numbers(lines: Sequence[Line]) -> Iterator[tuple[Kind, list[Place]]]:
     by_rows = _Reading(lines, [part for row in rows for part in _spaced(lines, row)])
     for reading in (as_read, by_rows):
         yield from ((number.kind, reading.places(number)) for number in find_numbers(reading.text))
+    merged = list(MOBILE_WITH_NEIGHBOURS.finditer(as_read.text))
+    if len(merged) > 1 and PHONE_HEADER.search(as_read.text):
+        yield from (("mobile", as_read.places(Number("mobile", *run.span()))) for run in merged)
     has_header = bool(CANDIDATE_HEADER.search(as_read.text))
     for first, second in _neighbours(lines, rows):
         pair = _Reading(lines, [("", first), ("", second)])

@@ -145,6 +145,15 @@ def test_a_header_reaches_the_boxes_below_it():
     ]
 
 
+@pytest.mark.parametrize(("header", "is_masked"), [("电话总分", True), ("时间戳", False)])
+def test_a_column_of_mobiles_that_ran_into_its_neighbours_is_masked(header, is_masked):
+    rows = [header, "1380013800038", "21390013900090", "2023012345619900199000"]
+    masked = mask_lines(boxes(*((text, 0, 3 * row) for row, text in enumerate(rows))))
+    assert [line.text for line in masked[1:]] == [
+        "*" * len(text) if is_masked else text for text in rows[1:]
+    ]
+
+
 def test_cells_that_only_add_up_to_a_number_are_left_alone():
     cells = [
         cell
