@@ -51,7 +51,9 @@ class Planner:
         self._unnamed_shards: list[str] = []
         """Why each is made. They are named by batches that do not exist yet."""
         self._batches_with_shards = [name for name in snapshot.batches if name in snapshot.prepared]
-        self._is_split = False
+        self._is_rewritten = False
+        """A batch is split or masked, which gives a segment that cannot be told yet."""
+        self._names_segments = True
         self._trains = False
 
     def upkeep(self) -> bool:
@@ -103,7 +105,7 @@ class Planner:
             whole, mixed = selection.choose(units, wanted, before.prepared)
             wanted = [name for name in wanted if name in before.prepared or name in whole]
             self._unnamed_shards = [f"the period takes part of batch {name}" for name in mixed]
-            self._is_split = bool(mixed)
+            self._is_rewritten = bool(mixed)
         elif merged := batches_to_compact(units, wanted, coming=self._small_batches):
             why = f"{len(merged) + self._small_batches} small batches are compacted"
             full = self._new_batches - self._small_batches
@@ -111,13 +113,15 @@ class Planner:
         else:
             self._unnamed_shards = ["its batch is new"] * self._new_batches
         kept = [name for name in wanted if name not in merged]
-        if preparation.privacy.mask:
-            unmasked = unmasked_batches(units, before, kept)
+        if preparation.privacy.mask and (unmasked := unmasked_batches(units, before, kept)):
+            self._is_rewritten, self._names_segments = True, False
             self._unnamed_shards += (f"batch {name} is masked first" for name in unmasked)
             kept = [name for name in kept if name not in unmasked]
         coming = preparation.applied_to(before).model_copy(update={"prepared": tuple(wanted)})
         sharding = Sharding(self.workspace, before, coming)
         unread = sharding.screen_from_cache()
+        if unread and not preparation.privacy.hold_images:
+            self._names_segments = False
         missing = [name for name in sharding.missing if name in kept]
         work = []
         for name in missing:
@@ -176,11 +180,14 @@ class Planner:
         cause = "are not in the index" if base else "have new vectors"
         cause += f", or are in {layout.merged} small or outdated segments" * bool(layout.merged)
         work = [
-            Work(unit=f"segments/{name}", why=f"{sum(map(len, run.values()))} post(s) {cause}")
+            Work(
+                unit=f"segments/{name if self._names_segments else 'new'}",
+                why=f"{sum(map(len, run.values()))} post(s) {cause}",
+            )
             for name, run in layout.new.items()
             if name not in self.workspace.segments
         ]
-        if not work and (self._imported.posts or self._is_split):
+        if not work and (self._imported.posts or self._is_rewritten):
             work = [Work(unit="segments/new", why="there are new posts")]
         work.append(Work(unit="indexes/new", why="its posts or its model have changed"))
         self._plan("index", work, len(layout.kept))

@@ -20,6 +20,7 @@ from modeling.pairs import Splits
 from retrieval.upkeep import roll_back
 from tests.operations.test_dry_run import assert_comes_true, planned
 from tests.parts import (
+    backfill,
     captioned,
     changed,
     encode,
@@ -222,3 +223,15 @@ def test_switching_privacy_off_and_on_redoes_only_that_image(workspace, settings
     assert "*" * 18 in found(workspace, settings)[LIST]
     assert "*" * 11 in {hit.excerpt for hit in searchable(workspace, settings)}
     assert read_status(workspace, settings).indexed_posts == 4
+
+
+def test_posts_that_came_in_unmasked_are_masked_as_foretold(workspace, settings, tmp_path):
+    table = write_table(tmp_path / "c.csv", [{"text": IN_TEXT}])
+    run_steps(workspace, changed(settings, "privacy", mask=False), [table], ["import_"])
+    steps = planned(workspace, settings, flow="backfill")
+    assert [work.unit for step in steps.values() for work in step.units] == [
+        f"{kind}/new" for kind in ("shards", "vectors", "segments", "indexes")
+    ]
+    assert backfill(workspace, settings).steps["prepare"].made == 1
+    assert files_holding(workspace, IN_TEXT) == []
+    assert "*" * 11 in {hit.excerpt for hit in searchable(workspace, settings)}
