@@ -97,6 +97,26 @@ def drawn_certificates(font: Path, chance: random.Random) -> None:
         print(f"{case[0]:14} {case[1]:5} {tried[case]:5} {dropped[case]:7} {grouped[case]:7}")
 
 
+def small_print(chance: random.Random) -> None:
+    """The hardest case: one digit differs on a page 1,200 wide."""
+
+    def draw(digit: int, size: int, ink: str, paper: str) -> Image.Image:
+        image = Image.new("RGB", (1200, 800), paper)
+        for top in range(50, 700, 60):
+            text = f"Row {top} score 8{digit if top == 350 else 0} passed"
+            ImageDraw.Draw(image).text((100, top), text, ink, ImageFont.load_default(size))
+        return image
+
+    for style in [(12, "black", "white"), (14, "#999999", "white")]:
+        dropped = dict.fromkeys((0.8, 0.5, 0.33, 0.25), 0)
+        for one, other in (chance.sample(range(10), 2) for _ in range(30)):
+            original, changed = shrunk(draw(one, *style), 1, chance), draw(other, *style)
+            for scale in dropped:
+                dropped[scale] += is_dropped(shrunk(changed, scale, chance), original)
+        print(f"One digit differs in {style}; dropped of 30, by scale: {dropped}")
+
+
 if __name__ == "__main__":
     drawn_certificates(Path(sys.argv[1]), random.Random(0))
+    small_print(random.Random(0))
     real_images(random.Random(0))

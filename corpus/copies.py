@@ -4,6 +4,7 @@ Signatures find likely copies among very many images. They cannot see one change
 so before an image is dropped its pixels are compared too.
 """
 
+import io
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -32,6 +33,9 @@ FILTERS = [Image.Resampling[name] for name in ("LANCZOS", "BICUBIC", "BILINEAR",
 MAX_PAGE_SHRINKING = 4
 BLOCK = 8
 MAX_BLOCK_GAP, MAX_MEAN_GAP, MAX_COLOUR_GAP = 64, 12, 16
+# A gap this small is noise, as is one not far above those of many other blocks.
+NOISE, NOISE_PER_CONTRAST = 8, 0.015
+MANY_BLOCKS, MAX_STANDING_OUT = 20, 1.3
 
 
 def signature(image: Image.Image) -> bytes:
@@ -58,14 +62,12 @@ def group_copies(signatures: Sequence[bytes]) -> NDArray[np.intp]:
     points = thirds.mean(axis=(2, 4)).reshape(count, -1)
     tree, links = KDTree(points), []
     for start in range(0, count, SIGNATURES_AT_ONCE):
+        some = tree.indices[start : start + SIGNATURES_AT_ONCE]  # in this order, near each other
         _, near = tree.query(
-            points[start : start + SIGNATURES_AT_ONCE],
-            NEIGHBOURS + 1,
-            eps=1,
-            distance_upper_bound=2 * MAX_CELL_GAP,
+            points[some], NEIGHBOURS + 1, eps=1, distance_upper_bound=2 * MAX_CELL_GAP
         )
         asked, rank = np.nonzero(near < count)
-        pairs = np.stack([asked + start, near[asked, rank]])
+        pairs = np.stack([some[asked], near[asked, rank]])
         links.append(pairs[:, _look_alike(distinct[pairs[0]], distinct[pairs[1]])])
     ends = np.concatenate(links, axis=1)
     graph = coo_array((np.ones(ends.shape[1], bool), tuple(ends)), (count, count))
@@ -136,19 +138,26 @@ def _look_alike(signed: NDArray[Any], others: NDArray[Any]) -> NDArray[np.bool_]
 def _is_shrunk_from(copy_data: bytes, original_data: bytes) -> bool:
     """Whether shrinking and compressing the original accounts for every block of the copy."""
     copy, original = media.decode(copy_data), media.decode(original_data)
-    if _colour_gap(copy, original) > MAX_COLOUR_GAP:
-        return False
-    grey, original_grey = np.asarray(copy.convert("L"), np.float32), original.convert("L")
+    original_grey = original.convert("L")
     if original.width > MAX_PAGE_SHRINKING * (copy.width + 1) and _is_page(original_grey):
         return False
+    grey = _blocks(copy)
+    errors = (np.square(grey - _blocks(original_grey.resize(copy.size, f))).sum() for f in FILTERS)
+    shrunk = original.resize(copy.size, FILTERS[np.argmin(list(errors))])
+    expected, options = _blocks(shrunk), media.jpeg_options(copy_data)
+    steps = options["qtables"][0] if options else [0] * BLOCK**2
+    gaps = _block_gaps(grey - expected, steps)
     # The further an image is shrunk, the fainter the trace of a changed character.
-    allowed = MAX_BLOCK_GAP * min(1, 2 * copy.width / original.width)
-    steps = media.jpeg_steps(copy_data)
-    for resample in FILTERS:
-        gaps = _block_gaps(grey - np.asarray(original_grey.resize(copy.size, resample)), steps)
-        if gaps.max() <= allowed and gaps.mean() <= MAX_MEAN_GAP:
-            return True
-    return False
+    trace = min(1, 2 * copy.width / original.width)
+    if gaps.max() > MAX_BLOCK_GAP * trace or gaps.mean() > MAX_MEAN_GAP:
+        return False
+    if options:  # JPEG adds more than its rounding where it overshoots black or white
+        shrunk.save(sink := io.BytesIO(), "JPEG", **options)
+        gaps -= _block_gaps(_blocks(Image.open(sink)) - expected, steps)
+    noise = NOISE + NOISE_PER_CONTRAST * BLOCK * expected.std(axis=(1, 3))
+    worst = np.sort(gaps / noise, axis=None)[-MANY_BLOCKS:]
+    is_even = worst[-1] <= max((1 + trace) / 2, MAX_STANDING_OUT * worst[0])
+    return is_even and _colour_gap(copy, shrunk) <= MAX_COLOUR_GAP
 
 
 def _is_page(grey: Image.Image) -> bool:
@@ -157,22 +166,26 @@ def _is_page(grey: Image.Image) -> bool:
     return bool(shades.max() > 0.4 * grey.width * grey.height)
 
 
-def _colour_gap(copy: Image.Image, original: Image.Image) -> int:
+def _colour_gap(copy: Image.Image, shrunk: Image.Image) -> int:
     size = copy.width // BLOCK, copy.height // BLOCK
     one, other = (
         np.asarray(image.resize(size, Image.Resampling.BILINEAR).convert("YCbCr"), np.int16)
-        for image in (copy, original)
+        for image in (copy, shrunk)
     )
     return int(np.abs(one - other)[:, :, 1:].max())
 
 
-def _block_gaps(difference: NDArray[Any], steps: Sequence[int] | None) -> NDArray[Any]:
+def _blocks(image: Image.Image) -> NDArray[Any]:
+    """Its brightness in JPEG's blocks, which lie along axes 1 and 3."""
+    grey = np.asarray(image.convert("L"))
+    padded = np.pad(grey, [(0, -side % BLOCK) for side in grey.shape], "edge")
+    return padded.reshape(-1, BLOCK, padded.shape[1] // BLOCK, BLOCK).astype(np.float32)
+
+
+def _block_gaps(difference: NDArray[Any], steps: Sequence[int]) -> NDArray[Any]:
     """How much of each block's difference is more than JPEG's rounding to these steps."""
     from scipy.fft import dctn
 
-    padded = np.pad(difference, [(0, -side % BLOCK) for side in difference.shape], "edge")
-    blocks = padded.reshape(-1, BLOCK, padded.shape[1] // BLOCK, BLOCK)
-    excess = np.abs(dctn(blocks, axes=(1, 3), norm="ortho", overwrite_x=True))
-    if steps:
-        excess -= np.reshape(steps, (BLOCK, 1, BLOCK)) / 2
+    excess = np.abs(dctn(difference, axes=(1, 3), norm="ortho", overwrite_x=True))
+    excess -= np.reshape(steps, (BLOCK, 1, BLOCK)) / 2
     return np.asarray(np.sqrt(np.square(excess.clip(0)).sum(axis=(1, 3))))

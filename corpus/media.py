@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from PIL import ExifTags, Image, UnidentifiedImageError
 
@@ -52,10 +53,14 @@ def measure(data: bytes) -> tuple[int, int]:
         return (image.height, image.width) if _turn(image) in SIDEWAYS else image.size
 
 
-def jpeg_steps(data: bytes) -> list[int] | None:
-    """The 64 steps to which a JPEG's brightness was rounded, from the header alone."""
+def jpeg_options(data: bytes) -> dict[str, Any]:
+    """What makes Pillow compress as this JPEG was compressed; empty for other formats."""
+    from PIL.JpegImagePlugin import JpegImageFile, get_sampling
+
     with _opened(data) as image:
-        return getattr(image, "quantization", {}).get(0)
+        if not isinstance(image, JpegImageFile) or not image.quantization:
+            return {}
+        return {"qtables": list(image.quantization.values()), "subsampling": get_sampling(image)}
 
 
 def decode(data: bytes, at_least: int | None = None) -> Image.Image:

@@ -90,6 +90,19 @@ def test_pictures_that_barely_differ_are_both_kept(change):
             assert without_smaller_copies(images) == ["one", "other"], (scale, options)
 
 
+def test_one_faint_digit_in_small_print_keeps_a_page():
+    def page(digit):
+        image = Image.new("RGB", (800, 600), "white")
+        for top in range(50, 550, 60):
+            text = f"Row {top} score 8{digit if top == 350 else 0} passed"
+            ImageDraw.Draw(image).text((100, top), text, "#999", ImageFont.load_default(14))
+        return image
+
+    for digit in range(10):
+        images = {"small": shrunk(page(digit), 0.5, quality=90), "large": encode(page(8))}
+        assert ("small" in without_smaller_copies(images)) == (digit != 8)
+
+
 def test_a_tiny_thumbnail_is_trusted_for_a_photo_but_not_for_a_page():
     for image, kept in [(photo(1), ["large"]), (certificate(), ["tiny", "large"])]:
         assert (
