@@ -3,6 +3,10 @@
 import ipaddress
 import socket
 
+BAD_CERTIFICATE = (
+    "its TLS certificate cannot be verified; give your CA in SSL_CERT_FILE or, if you trust the "
+    "way there, set the source's verify_tls to false"
+)
 NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 

@@ -30,6 +30,7 @@ IMAGES_SCHEMA = pa.schema(
     {
         "sha256": pa.string(),
         "jpeg_sha256": pa.string(),
+        "signature": pa.binary(),
         "offset": pa.int64(),
         "size": pa.int64(),
         "ocr": pa.string(),
@@ -44,6 +45,13 @@ class PreparedImage:
     jpeg: bytes
     lines: Sequence[Line] | None
     """None when OCR was not run, which is not the same as no writing."""
+
+    @property
+    def signature(self) -> bytes:
+        """By which its resized copies are recognised."""
+        from corpus import copies, media  # a search reads shards, and needs no Pillow
+
+        return copies.signature(media.decode(self.jpeg))
 
     @property
     def ocr(self) -> str | None:
@@ -98,6 +106,7 @@ def commit_shard(
         {
             "sha256": key,
             "jpeg_sha256": sha256(image.jpeg),
+            "signature": image.signature,
             "offset": offsets[key],
             "size": len(image.jpeg),
             "ocr": image.ocr,

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from corpus.copies import group_copies
 from corpus.posts import read_posts, with_outdated
 from corpus.records import Post, Split
 from corpus.shards import Shard
@@ -107,7 +108,7 @@ class Splits:
         candidates = _sample(candidates, MAX_HELD_OUT[held_out])
         both = self.features(backbone, [*fitted, *candidates])
         fitting, judging = both.only(fitted), both.only(candidates)
-        kept = _unseen(judging, fitting) if has_pairs else candidates
+        kept = self._unseen(judging, fitting) if has_pairs else candidates
         return fitting, judging.only(kept, dropped=len(candidates) - len(kept))
 
     def features(self, backbone: Backbone, entries: Sequence[Entry]) -> Pairs:
@@ -121,6 +122,29 @@ class Splits:
             texts.take(shard.texts["key"].to_pylist(), shard_texts)
             images.take(shard.images["sha256"].to_pylist(), shard_images)
         return Pairs(entries, text_keys, texts.items(), image_keys, images.items())
+
+    def _unseen(self, held_out: Pairs, training: Pairs) -> list[Entry]:
+        """Drops reposts of training posts, except where the user chose the split."""
+        if all(entry.is_split_given for entry in held_out.entries):
+            return list(held_out.entries)
+        seen = _repeated_texts(held_out, training) | self._repeated_images(held_out, training)
+        return [
+            entry
+            for entry in held_out.entries
+            if entry.is_split_given or seen.isdisjoint(entry.texts + entry.images)
+        ]
+
+    def _repeated_images(self, held_out: Pairs, training: Pairs) -> set[str]:
+        """At any size."""
+        keys = [*training.image_keys, *held_out.image_keys]
+        signatures = dict.fromkeys(keys, b"")
+        for unit, _ in self._units:
+            rows = Shard(unit).images.select(["sha256", "signature"]).to_pydict().values()
+            signatures |= {key: one for key, one in zip(*rows, strict=True) if key in signatures}
+        firsts = group_copies([signatures[key] for key in keys])
+        return {
+            key for key, first in zip(keys, firsts, strict=True) if first < len(training.images)
+        }
 
 
 def _entry(post: Post, readable: Collection[str]) -> Entry:
@@ -139,20 +163,11 @@ def _keys(entries: Sequence[Entry]) -> tuple[list[str], list[str]]:
     return sorted(texts), sorted({image for entry in entries for image in entry.images})
 
 
-def _unseen(held_out: Pairs, training: Pairs) -> list[Entry]:
-    """Drops reposts of training posts, except where the user chose the split."""
-    if all(entry.is_split_given for entry in held_out.entries):
-        return list(held_out.entries)
+def _repeated_texts(held_out: Pairs, training: Pairs) -> set[str]:
     idf = Idf.fit(training.texts.terms)
     seen_terms, held_terms = idf.weigh(training.texts.terms), idf.weigh(held_out.texts.terms)
     nearest = np.zeros(len(held_out.texts))
     for start in range(0, len(training.texts), 2048):
         similar = cosines(held_terms, seen_terms[start : start + 2048])
         nearest = np.maximum(nearest, similar.max(axis=1))
-    seen = {held_out.text_keys[row] for row in np.flatnonzero(nearest >= NEAR_IDENTICAL)}
-    seen.update(training.image_keys)
-    return [
-        entry
-        for entry in held_out.entries
-        if entry.is_split_given or seen.isdisjoint(entry.texts + entry.images)
-    ]
+    return {held_out.text_keys[row] for row in np.flatnonzero(nearest >= NEAR_IDENTICAL)}

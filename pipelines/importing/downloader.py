@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import httpx
 
+from corpus.addresses import BAD_CERTIFICATE
 from corpus.errors import InputError, UnreadableError
 from corpus.retry_after import seconds_in
 from corpus.settings import Source
@@ -30,10 +31,6 @@ MAX_REDIRECTS = 10
 MAX_SILENCE = 30.0
 # A download may take that long, and a second more for each of these bytes that it has brought.
 GRACE, BYTES_PER_SECOND = 120.0, 50_000
-BAD_CERTIFICATE = (
-    "its TLS certificate cannot be verified; give your CA in SSL_CERT_FILE or, if you trust the "
-    "way there, set the source's verify_tls to false"
-)
 
 
 class Order(NamedTuple):

@@ -8,7 +8,7 @@ from PIL import Image
 from corpus.records import Post
 from corpus.workspace import Workspace
 from modeling.model_unit import read_card, read_model
-from tests.parts import COLOURS, captioned, changed, run_steps, write_table
+from tests.parts import COLOURS, captioned, changed, picture, run_steps, write_table
 from tuwen.evaluate import evaluate, evaluate_table
 
 
@@ -99,9 +99,11 @@ def test_reposts_of_training_posts_are_dropped_from_a_hashed_test_split(
         {"image": 1, "text": text, "split": "train"},
         {"image": 1, "text": "同一张图", "url": next(urls)},
         {"image": 2, "text": f"{text}！", "url": next(urls)},
+        {"image": "copy.jpg", "text": "放大的图", "url": next(urls)},
         {"image": 3, "text": "全新的消息", "url": next(urls)},
         {"image": 1, "text": "用户指定的", "split": "test"},
     ]
+    (tmp_path / "copy.jpg").write_bytes(picture(1, (640, 480)))
     run_steps(workspace, settings, [write_table(tmp_path / "t.csv", rows)])
     evaluation = evaluate(workspace, settings)
-    assert (evaluation.posts, evaluation.dropped) == (2, 2)
+    assert (evaluation.posts, evaluation.dropped) == (2, 3)
