@@ -6,6 +6,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic import ConfigDict, TypeAdapter
+
 from corpus.marks import Marks
 from corpus.units import Series
 
@@ -16,7 +18,7 @@ Validator = dict[str, str]
 """The headers that make a request conditional."""
 
 
-@dataclass
+@dataclass(slots=True)
 class Entry:
     is_due: bool = True
     is_retried: bool = False
@@ -30,6 +32,15 @@ class Entry:
     """A list, or a page that is partly one."""
     is_list: bool = False
     """It has shown links of its own and no post."""
+    is_map: bool = False
+    """A sitemap or a feed."""
+    is_walled: bool = False
+    depth: int = 0
+    look: str = ""
+    content: str = ""
+    """Hashes by which later pages are seen to repeat this one."""
+    is_echo: bool = False
+    has_unfollowed_links: bool = False
     own_links: int = 0
     post: str | None = None
     """The id of the post that it last gave."""
@@ -45,7 +56,10 @@ class Entry:
     @property
     def is_hub(self) -> bool:
         """New posts show up here first, so every crawl reads it."""
-        return self.leads_on and not self.is_paged
+        return self.leads_on and not (self.is_paged or self.is_echo)
+
+
+_ENTRIES = TypeAdapter(dict[str, Entry], config=ConfigDict(defer_build=True))
 
 
 def count_pages(entries: Mapping[str, Entry]) -> int:
@@ -66,15 +80,13 @@ class Ledger:
         self._has_saved = False
         if unit := series.newest():
             self._saved = {file: unit.read(file) for file in (ENTRIES, SITE)}
-            rows = json.loads(zlib.decompress(self._saved[ENTRIES]))
-            self.entries = {url: Entry(**fields) for url, fields in rows.items()}
+            self.entries = _ENTRIES.validate_json(zlib.decompress(self._saved[ENTRIES]))
             self.site = json.loads(self._saved[SITE])
             self.takedowns = set(self.site.pop("takedowns"))
 
     def save(self) -> None:
-        rows = {url: vars(entry) for url, entry in self.entries.items()}
         files = {
-            ENTRIES: zlib.compress(json.dumps(rows).encode()),
+            ENTRIES: zlib.compress(_ENTRIES.dump_json(self.entries, exclude_defaults=True), 1),
             SITE: json.dumps(
                 self.site | {"takedowns": sorted(self.takedowns)}, sort_keys=True
             ).encode(),

@@ -70,6 +70,7 @@ class Source(Section):
     """A text is a URL."""
     scope: tuple[re.Pattern[str], ...] = ()
     exclude: tuple[re.Pattern[str], ...] = ()
+    image_hosts: tuple[str, ...] = ()
     profile: str | None = None
     delay: float | None = Field(None, ge=0)
     cookies: Path | None = None
@@ -134,7 +135,7 @@ class CrawlSettings(Section):
     recheck: int = Field(50, ge=1)
     rotation: int = Field(30, ge=1)
     max_pages: int = Field(100_000, ge=1)
-    max_depth: int = Field(50, ge=1)
+    max_depth: int = Field(1000, ge=1)
     profiles: Path | None = None
     user_agent: str = "tuwen/0.1 (image and text research crawler)"
 

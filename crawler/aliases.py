@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from corpus.batches import BatchWriter
 from corpus.records import Post, url_id
+from crawler.limits import MAX_ALIASES
 
 
 class AliasMerger:
@@ -24,7 +25,8 @@ class AliasMerger:
         twin = self._writer.known.get(self._owners.get(post.fingerprint, post.id))
         if not (twin and twin.url and twin.fingerprint == post.fingerprint):
             return post
-        aliases = {*twin.aliases, post.url} if url_id(twin.url) != post.id else twin.aliases
+        is_alias = url_id(twin.url) != post.id and len(twin.aliases) < MAX_ALIASES
+        aliases = {*twin.aliases, post.url} if is_alias else twin.aliases
         return replace(post, url=twin.url, aliases=tuple(sorted(aliases)))
 
     def add(self, post: Post, media: Mapping[str, bytes]) -> None:

@@ -1,28 +1,45 @@
 """One request through Scrapy's downloader: at the site's pace, with its cookies, tried again."""
 
+import re
 from collections import defaultdict
+from typing import NamedTuple
 
 from scrapy import Request
 from scrapy.core.engine import ExecutionEngine
-from scrapy.exceptions import DownloadCancelledError
-from scrapy.http import Response
+from scrapy.exceptions import DownloadCancelledError, IgnoreRequest, StopDownload
+from scrapy.http import Headers, Response
 
-from corpus.addresses import is_loopback
-from corpus.media import MAX_BYTES
+from corpus.addresses import BAD_CERTIFICATE, is_loopback
 from corpus.settings import CrawlSettings, Source
 from crawler.cookies import read_cookies
-from crawler.failures import FetchError, OutageError
+from crawler.failures import LimitError, OutageError
 from crawler.pace import POLITE_DELAY, UNDELAYED_CONCURRENCY, Pace
 from crawler.resolver import GuardedResolver
-from crawler.urls import Scope, host_of, site_of
+from crawler.scope import Scope
+from crawler.urls import host_of, site_of
 
 ATTEMPTS = 3
-BAD_CERTIFICATE = (
-    "its TLS certificate cannot be verified; give your CA in SSL_CERT_FILE or, if you trust the "
-    "way there, set the source's verify_tls to false"
+UNUSED = (
+    "offsite.OffsiteMiddleware",
+    "uriuserinfo.UriUserInfoMiddleware",
+    "httpauth.HttpAuthMiddleware",
+    "stats.DownloaderStats",
 )
 
+ATTACHMENT = re.compile(rb"(image|video|audio)/|application/(?!.*(xml|html)(;|$))", re.IGNORECASE)
+
 Paces = defaultdict[str, Pace]
+
+
+class Wanted(NamedTuple):
+    most_bytes: int
+    only_markup: bool = False
+
+
+def stop_at_attachments(headers: Headers, request: Request) -> None:
+    """A link that looks like a page's often leads to a large file."""
+    if request.meta["only_markup"] and ATTACHMENT.match(headers.get("Content-Type") or b""):
+        raise StopDownload(fail=False)
 
 
 def scrapy_settings(settings: CrawlSettings) -> dict[str, object]:
@@ -30,7 +47,6 @@ def scrapy_settings(settings: CrawlSettings) -> dict[str, object]:
         "USER_AGENT": settings.user_agent,
         "DEFAULT_REQUEST_HEADERS": {"Accept": "*/*", "Accept-Language": "zh-CN,zh;q=0.9,en;q=0.8"},
         "DOWNLOAD_TIMEOUT": settings.timeout,
-        "DOWNLOAD_MAXSIZE": MAX_BYTES,
         "DOWNLOAD_WARNSIZE": 0,
         "DOWNLOAD_DELAY": 0,
         "CONCURRENT_REQUESTS_PER_DOMAIN": UNDELAYED_CONCURRENCY,
@@ -45,6 +61,8 @@ def scrapy_settings(settings: CrawlSettings) -> dict[str, object]:
         "TELNETCONSOLE_ENABLED": False,
         "REMOTE_CONTROL_ENABLED": False,
         "COOKIES_ENABLED": False,
+        # Those that remain: timeout, headers, user agent, compression and proxy.
+        "DOWNLOADER_MIDDLEWARES": {f"scrapy.downloadermiddlewares.{name}": None for name in UNUSED},
         "LOG_LEVEL": "CRITICAL",
     }
 
@@ -65,16 +83,21 @@ class Downloader:
         pace.slow_to(default if self._delay is None else self._delay)
         return pace
 
-    async def download(self, url: str, headers: dict[str, str]) -> Response:
+    async def download(self, url: str, headers: dict[str, str], wanted: Wanted) -> Response:
         for _ in range(ATTEMPTS - 1):
             try:
-                return await self._attempt(url, headers)
+                return await self._attempt(url, headers, wanted)
             except OutageError:
                 continue
-        return await self._attempt(url, headers)
+        return await self._attempt(url, headers, wanted)
 
-    async def _attempt(self, url: str, headers: dict[str, str]) -> Response:
-        meta: dict[str, object] = {"download_slot": site_of(url)}
+    async def _attempt(self, url: str, headers: dict[str, str], wanted: Wanted) -> Response:
+        meta: dict[str, object] = {
+            "download_slot": site_of(url),
+            "download_maxsize": wanted.most_bytes,
+            "only_markup": wanted.only_markup,
+            "verbatim_url": True,  # it is escaped already
+        }
         if is_loopback(host_of(url)):
             meta["proxy"] = None
         pace = self.pace(url)
@@ -82,8 +105,8 @@ class Downloader:
             try:
                 request = Request(url, headers=headers | self._cookie_header(url), meta=meta)
                 response = await self._engine.download_async(request)
-            except DownloadCancelledError:
-                raise FetchError(f"over the limit of {MAX_BYTES >> 20} MB") from None
+            except (DownloadCancelledError, IgnoreRequest):  # as it came, or once unpacked
+                raise LimitError(f"it is over the limit of {wanted.most_bytes >> 20} MB") from None
             except Exception as error:  # DNS, TLS, a refusal, a time-out
                 raise OutageError(_describe(error)) from None
             if response.status >= 500 or response.status in (408, 429):

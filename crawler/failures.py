@@ -1,5 +1,7 @@
 """The ways in which a URL can give nothing."""
 
+LOG_IN = "if you have an account there, give its cookies in sources.cookies"
+
 
 class FetchError(Exception):
     """The URL gives nothing, and asking again would not help."""
@@ -15,3 +17,11 @@ class DisallowedError(FetchError):
 
 class GoneError(FetchError):
     """The site says that there is no such page."""
+
+
+class LimitError(FetchError):
+    """It is more than we take."""
+
+
+class WallError(FetchError):
+    """The site wants a login, or refuses us."""

@@ -14,16 +14,26 @@ from scrapy.responsetypes import responsetypes
 from corpus.digests import digest
 from corpus.ledger import Validator
 from corpus.records import url_id
-from crawler.downloader import Downloader
-from crawler.failures import DisallowedError, FetchError, GoneError, OutageError
+from crawler.downloader import Downloader, Wanted
+from crawler.failures import (
+    DisallowedError,
+    FetchError,
+    GoneError,
+    LimitError,
+    OutageError,
+    WallError,
+)
 from crawler.journal import Answer, Journal
+from crawler.limits import MAX_PAGE_BYTES, MAX_REDIRECTS
 from crawler.pace import OutOfTimeError
-from crawler.urls import resolve, site_of
+from crawler.urls import absolute, canonical, is_login, site_of
 
-MAX_REDIRECTS = 10
 REDIRECTS = (301, 302, 303, 307, 308)
 NOT_MODIFIED = 304
 GONE = (404, 410)
+MAX_RULES_BYTES = 512 << 10  # the least that RFC 9309 asks for
+WALLS = {401: "HTTP 401: it needs a login", 403: "HTTP 403: it needs a login, or refuses crawlers"}
+ROBOTS = Wanted(MAX_PAGE_BYTES)
 KEPT_HEADERS = ("Content-Type", "Location", "ETag", "Last-Modified", "Date")
 
 Permit = Callable[[str], Awaitable[bool]]
@@ -34,6 +44,7 @@ class Errand:
     url: str
     permit: Permit
     """Asked about every URL that it redirects to."""
+    wanted: Wanted
     page: str | None = None
     """The page that it is journalled under; without one it is always fetched afresh."""
     referer: str | None = None
@@ -51,7 +62,7 @@ def validator_of(response: Response) -> Validator:
 
 class Fetcher:
     def __init__(
-        self, downloader: Downloader, user_agent: str, budget: float | None, journal: Journal
+        self, downloader: Downloader, user_agent: str, budget: float | None, journal: Journal | None
     ) -> None:
         self._downloader = downloader
         self._user_agent = user_agent
@@ -86,20 +97,26 @@ class Fetcher:
             if status == 200 or (status == NOT_MODIFIED and errand.validator):
                 return response
             if status not in REDIRECTS or not location:
+                if status in WALLS:
+                    raise WallError(WALLS[status])
                 is_same_page = url_id(errand.url) == page
                 raise (GoneError if status in GONE and is_same_page else FetchError)(
                     f"HTTP {status}"
                 )
             reference = location.decode(errors="replace")
-            target = resolve(reference, errand.url)
-            if target is None or not await errand.permit(target):
-                raise DisallowedError(f"it redirects to {reference}, which is out of bounds")
+            # A site that adds a session to the URL would add it for ever if it were left out.
+            target = absolute(reference, errand.url)
+            shown = reference.partition("?")[0]  # the rest may be a ticket
+            if target and is_login(target):
+                raise WallError(f"it redirects to the login page {shown}")
+            if target is None or not await errand.permit(canonical(target)):
+                raise DisallowedError(f"it redirects to {shown}, which is out of bounds")
             errand = replace(errand, url=target, validator={})
-        raise FetchError(f"more than {MAX_REDIRECTS} redirects")
+        raise LimitError(f"it is over the limit of {MAX_REDIRECTS} redirects")
 
     async def _replay_or_download(self, errand: Errand) -> Response:
         request = digest(errand.url, errand.validator)
-        if errand.page and (answer := self._journal.replay(errand.page, request)):
+        if self._journal and errand.page and (answer := self._journal.replay(errand.page, request)):
             kept = Headers(answer.headers, encoding="latin-1")
             kind = responsetypes.from_args(headers=kept, url=errand.url, body=answer.body)
             return kind(errand.url, answer.status, kept, answer.body)
@@ -108,32 +125,38 @@ class Fetcher:
         headers = errand.validator | ({"Referer": errand.referer} if errand.referer else {})
         try:
             async with asyncio.timeout(seconds if math.isfinite(seconds) else None):
-                response = await self._downloader.download(errand.url, headers)
+                response = await self._downloader.download(errand.url, headers, errand.wanted)
         except TimeoutError:
             raise OutOfTimeError from None
-        if errand.page and response.status < 400:
+        if self._journal and errand.page and response.status < 400:
             answer = Answer(response.status, _kept_headers(response), response.body)
             self._journal.record(errand.page, request, answer)
         return response
 
     async def _robots_allow(self, url: str) -> bool:
-        address = urljoin(url, "/robots.txt")
+        return (await self._rules_for(url)).can_fetch(url, self._user_agent)
+
+    async def sitemaps(self, url: str) -> list[str]:
+        """Those that the site's robots.txt names, or else the usual one."""
+        return list((await self._rules_for(url)).sitemaps) or [urljoin(url, "/sitemap.xml")]
+
+    async def _rules_for(self, url: str) -> Protego:
+        address = "/".join([*url.split("/", 3)[:3], "robots.txt"])
         if address not in self._rules:
             self._rules[address] = asyncio.create_task(self._read_rules(address))
-        rules = await asyncio.shield(self._rules[address])
-        return rules.can_fetch(url, self._user_agent)
+        return await asyncio.shield(self._rules[address])
 
     async def _read_rules(self, address: str) -> Protego:
         async def is_same_site(target: str) -> bool:
             return site_of(target) == site_of(address)
 
         try:
-            response = await self._follow(Errand(address, is_same_site))
+            response = await self._follow(Errand(address, is_same_site, ROBOTS))
         except OutageError as error:  # rules that cannot be read may forbid anything
             raise OutageError(f"{urlsplit(address).netloc} does not answer ({error})") from None
         except FetchError:
             return Protego.parse("")
-        rules = Protego.parse(response.body.decode("utf-8-sig", errors="replace"))
+        rules = Protego.parse(response.body[:MAX_RULES_BYTES].decode("utf-8-sig", errors="replace"))
         self._downloader.pace(address).slow_to(rules.crawl_delay(self._user_agent) or 0)
         return rules
 

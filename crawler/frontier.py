@@ -15,9 +15,12 @@ from corpus.ledger import Entry
 from corpus.marks import Marks
 from corpus.records import url_id
 from corpus.settings import CrawlSettings
+from crawler.echoes import Echoes
 from crawler.page import Page
 from crawler.paging import is_pager_link
-from crawler.urls import Scope
+from crawler.scope import Scope
+
+MAP_DEPTH = 3
 
 
 class Frontier:
@@ -30,15 +33,18 @@ class Frontier:
         self._scope = scope
         self._forgotten = forgotten
         self._is_full = False
+        self._max_depth = 0
+        self._echoes = Echoes(entries)
         self._queue: deque[str] = deque()
         self._queued: set[str] = set()
         self._optional: set[str] = set()
 
     def start(self, settings: CrawlSettings, full: bool, is_mid_round: bool) -> None:
-        self._is_full = full
+        self._is_full, self._max_depth = full, settings.max_depth
+        self._echoes = Echoes(self.entries)
         self._queue, self._queued, self._optional = deque(), set(), set()
         for url in self._scope.start_urls:
-            self.entries.setdefault(url, Entry())
+            self.entries.setdefault(url, Entry()).depth = 0
         self._add(self._scope.start_urls)
         entries = {url: entry for url, entry in self.entries.items() if self._admits(url)}
         hubs = [url for url, entry in entries.items() if entry.is_hub]
@@ -90,33 +96,56 @@ class Frontier:
     def pop(self) -> str:
         return self._queue.popleft()
 
-    def claim(self, url: str) -> bool:
+    def claim(self, url: str, origin: str) -> bool:
         """Take the URL that a redirect led to, unless this crawl has it already."""
         if url in self._queued or self._forgotten.names_url(url):
             return False
         self._queued.add(url)
-        self.entries.setdefault(url, Entry(is_in_full_walk=self._is_full)).is_due = True
+        source = self.entries[origin]
+        fresh = Entry(is_in_full_walk=self._is_full, depth=source.depth, is_map=source.is_map)
+        self.entries.setdefault(url, fresh).is_due = True
         return True
 
     def follow(self, page: Page) -> None:
-        links = {
-            link: is_pager_link(page.url, link, label)
-            for link, label in page.links.items()
-            if link != page.url and self._admits(link)
-        }
+        entry = self.entries[page.url]
+        links = [
+            link
+            for link in page.links
+            if link != page.url and self._admits(link) and self._scope.leads(page.url, link)
+        ]
         unknown = [link for link in links if link not in self.entries]
+        self._echoes.judge(page, entry, bool(unknown))
+        entry.has_unfollowed_links = bool(unknown) and (
+            entry.is_echo or entry.depth >= self._max_depth
+        )
+        if entry.has_unfollowed_links:
+            links, unknown = [link for link in links if link in self.entries], []
+        pagers = {link for link in links if is_pager_link(page.url, link, page.links[link])}
+        # A list may run to any length, as long as each of its pages has something new.
+        turn = int(pagers.issuperset(unknown))
         for link in unknown:
-            self.entries[link] = Entry(is_paged=True, is_in_full_walk=self._is_full)
-        for link, is_pager in links.items():
-            self.entries[link].is_paged &= is_pager
+            depth = entry.depth + (turn if link in pagers else 1)
+            self.entries[link] = Entry(is_paged=True, is_in_full_walk=self._is_full, depth=depth)
+        for link in links:
+            target = self.entries[link]
+            # A sitemap names a list's later pages too, which does not make them hubs.
+            target.is_paged &= link in pagers or entry.is_map
+            target.depth = min(target.depth, entry.depth + 1)
         self._add(unknown)
-        if self.entries[page.url].is_hub:  # tonight's news goes before any backlog
+        if entry.is_hub:  # tonight's news goes before any backlog
             self._queue.rotate(len(unknown))
-        if any(self.entries[link].is_new for link, is_pager in links.items() if not is_pager):
-            self._add(link for link, is_pager in links.items() if is_pager and self._is_old(link))
+        if any(self.entries[link].is_new for link in links if link not in pagers):
+            self._add(link for link in links if link in pagers and self._is_old(link))
+
+    def add_maps(self, urls: Iterable[str], origin: str) -> None:
+        depth = self.entries[origin].depth + 1
+        for url in urls:
+            if url not in self.entries and self._scope.has_map(url) and depth <= MAP_DEPTH:
+                self.entries[url] = Entry(is_map=True, is_in_full_walk=self._is_full, depth=depth)
+                self._add([url])
 
     def pages_left(self, done: set[str]) -> int:
-        return len(self._queued - self._optional - done)
+        return sum(not self.entries[url].is_map for url in self._queued - self._optional - done)
 
     def _add(self, urls: Iterable[str], is_due: bool = True) -> None:
         for url in urls:
@@ -130,5 +159,6 @@ class Frontier:
         return not self.entries[url].is_new
 
     def _admits(self, url: str) -> bool:
-        is_ours = url in self._scope.start_urls or self._scope.has_page(url)
-        return is_ours and not self._forgotten.names_url(url)
+        scope, entry = self._scope, self.entries.get(url)
+        is_ours = scope.has_map(url) if entry and entry.is_map else scope.has_page(url)
+        return (is_ours or url in scope.start_urls) and not self._forgotten.names_url(url)

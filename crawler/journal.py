@@ -5,6 +5,7 @@ A killed crawl starts again from its last saved ledger, and is answered from her
 
 import asyncio
 import json
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from itertools import accumulate
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from typing import NamedTuple
 from corpus.errors import DamagedError
 from corpus.units import Series, Unit
 
-INDEX, BODIES = "responses.json", "bodies.pack"
+PACK = "responses.pack"  # a line of JSON that lists them, and then their bodies
 GROUP_SIZE = 16
 GROUP_SECONDS = 5
 
@@ -33,6 +34,8 @@ class Journal:
         self._open: dict[str, dict[str, Answer]] = {}
         self._unwritten: Answers = {}
         self._timer: asyncio.TimerHandle | None = None
+        self._thread = ThreadPoolExecutor(1)  # the crawl goes on while the store is busy
+        self._writing: Future[None] | None = None
         self.size = 0
         """Bytes recorded since it was last cut back."""
         for name in series.names():
@@ -63,8 +66,10 @@ class Journal:
             for request, answer in answers.items()
         }
         self.size = 0
-        if self._unwritten:
-            self._write()
+        is_empty = not self._unwritten
+        self._write()
+        self._finish_writing()
+        if not is_empty:
             self._series.drop_older()
         else:
             self._series.clear()
@@ -85,13 +90,19 @@ class Journal:
             for (key, answer), end in zip(answers.items(), ends, strict=True)
         ]
         bodies = b"".join(answer.body for answer in answers.values())
-        self._series.append({INDEX: json.dumps(index).encode(), BODIES: bodies})
+        self._finish_writing()
+        pack = json.dumps(index).encode() + b"\n" + bodies
+        self._writing = self._thread.submit(self._series.append, {PACK: pack})
         self._unwritten = {}
+
+    def _finish_writing(self) -> None:
+        if self._writing:
+            self._writing.result()
 
 
 def _read(unit: Unit) -> Answers:
-    bodies = unit.read(BODIES)
+    index, _, bodies = unit.read(PACK).partition(b"\n")
     return {
         (page, request): Answer(status, headers, bodies[start:end])
-        for page, request, status, headers, start, end in json.loads(unit.read(INDEX))
+        for page, request, status, headers, start, end in json.loads(index)
     }

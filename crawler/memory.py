@@ -2,13 +2,17 @@
 
 from collections.abc import Mapping
 
+from pydantic import Field
+
 from corpus.batches import Version
 from corpus.digests import digest
 from corpus.ledger import Entry, Ledger, count_pages
 from corpus.records import Document
-from corpus.settings import Source
+from corpus.settings import CrawlSettings, Source
 from corpus.workspace import LEDGERS, Workspace
 from crawler import extraction
+from crawler.profile import Profiles
+from crawler.scope import Areas
 from crawler.template import Template
 
 
@@ -17,21 +21,38 @@ class Site(Document):
     """Names what decides which pages are read, and how."""
     is_mid_round: bool = False
     template: Template | None = None
+    areas: Areas = Field(default_factory=dict)
 
 
 class Memory:
-    def __init__(self, workspace: Workspace, source: Source, known: Mapping[str, Version]) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        source: Source,
+        settings: CrawlSettings,
+        mask: bool,
+        known: Mapping[str, Version],
+    ) -> None:
+        self.profiles = Profiles(settings.profiles, source.profile)
         self._ledger = Ledger(workspace.series(LEDGERS, source.name))
         self.entries = self._ledger.entries
         site = Site.model_validate(self._ledger.site)
         self.template = site.template
         patterns = [[rule.pattern for rule in rules] for rules in (source.scope, source.exclude)]
-        self._rules = digest(source.urls, patterns, extraction.VERSION)
+        self._rules = digest(
+            source.urls,
+            patterns,
+            self.profiles.identity,
+            settings.max_depth,
+            mask,
+            extraction.VERSION,
+        )
+        self.areas = dict(site.areas) if site.rules == self._rules else {}
         self.is_mid_round = site.is_mid_round
         heeded, self._ledger.takedowns = self._ledger.takedowns, workspace.takedowns.committed()
         self.why_all_due: str | None = None
         if self.entries and site.rules != self._rules:
-            self.read_all_again("its URLs, scope or exclusions changed, or tuwen's extraction did")
+            self.read_all_again("its settings or profiles changed, or tuwen's extraction did")
         elif heeded - self._ledger.takedowns:
             self.read_all_again("a takedown was lifted")
         self._reconcile(source.name, known)
@@ -48,7 +69,12 @@ class Memory:
         return count_pages(self.entries) >= 2 * max(1, self.template.pages)
 
     def save(self) -> None:
-        site = Site(rules=self._rules, is_mid_round=self.is_mid_round, template=self.template)
+        site = Site(
+            rules=self._rules,
+            is_mid_round=self.is_mid_round,
+            template=self.template,
+            areas=self.areas,
+        )
         self._ledger.site = site.model_dump(mode="json")
         self._ledger.save()
 

@@ -3,8 +3,9 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext, suppress
-from email.utils import parsedate_to_datetime
+from contextlib import asynccontextmanager, nullcontext
+
+from corpus.retry_after import seconds_in
 
 POLITE_DELAY = 1.0
 UNDELAYED_CONCURRENCY = 4
@@ -28,7 +29,7 @@ class Pace:
         self._delay = max(self._delay, delay)
 
     def heed(self, status: int, retry_after: str | None) -> None:
-        if (seconds := _seconds_in(retry_after)) is not None:
+        if (seconds := seconds_in(retry_after)) is not None:
             self._paused_until = max(self._paused_until, time.monotonic() + seconds)
         elif status == 429:
             self.slow_to(min(MAX_BACKOFF, max(POLITE_DELAY, 2 * self._delay)))
@@ -46,12 +47,3 @@ class Pace:
     @property
     def _next_start(self) -> float:
         return max(self._paused_until, self._last_start + self._delay)
-
-
-def _seconds_in(retry_after: str | None) -> float | None:
-    """It is a number of seconds, or a date."""
-    if retry_after and retry_after.strip().isdecimal():
-        return float(retry_after)
-    with suppress(ValueError):
-        return parsedate_to_datetime(retry_after or "").timestamp() - time.time()
-    return None

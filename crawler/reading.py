@@ -1,21 +1,22 @@
-"""Turn visits into posts: learn the site's template, extract, and fetch the images."""
+"""Turn a visit into a post with its images, or into the entries of a list."""
 
-from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from typing import Any
 
 from corpus.batches import BatchWriter
-from corpus.ledger import Entry, count_pages
+from corpus.ledger import Entry
+from corpus.privacy import mask_post
 from corpus.records import Post, url_id
-from crawler import template as templates
-from crawler.extraction import count_own_links, extract
-from crawler.fetcher import Fetcher
-from crawler.images import Gallery, ImageFetcher
+from crawler.extraction import Article, count_own_links, extract
+from crawler.failures import FetchError
+from crawler.galleries import Collector, Gallery
+from crawler.listings import Listing, find_listings
+from crawler.page import Page
 from crawler.roles import Roles
 from crawler.stand_ins import is_stand_in
-from crawler.template import Template, learn_template
-from crawler.walk import Visit, in_order
-
-HURRIED_SAMPLE = 20
+from crawler.template import Template
+from crawler.urls import is_file, site_of
+from crawler.visits import Visit
 
 
 @dataclass(frozen=True)
@@ -27,68 +28,47 @@ class Reading:
     stand_in: Post | None = None
     """A wall or an error page."""
     old: Post | None = None
+    listed: tuple[Post, ...] = ()
+    """Entries that are not fetched: a title, a date and a link."""
+    error: FetchError | None = None
 
 
 class Reader:
     def __init__(
-        self,
-        source: str,
-        template: Template | None,
-        entries: dict[str, Entry],
-        fetcher: Fetcher,
-        images: ImageFetcher,
-        writer: BatchWriter,
+        self, source: str, sites: set[str], mask: bool, collector: Collector, writer: BatchWriter
     ) -> None:
-        self.template = template
+        """`sites` are those of every source, whose pages are crawled and not merely listed."""
         self._source = source
-        self._entries = entries
-        self._fetcher = fetcher
-        self._images = images
+        self._sites = sites
+        self._mask = mask
+        self._collector = collector
         self._writer = writer
 
-    def read(self, visits: AsyncIterator[Visit]) -> AsyncIterator[Reading]:
-        return in_order(self._after_learning(visits), self._read)
-
-    async def _after_learning(self, visits: AsyncIterator[Visit]) -> AsyncIterator[Visit]:
-        """The first visits are held back until the site's template has been learned from them."""
-        held: list[Visit] = []
-        async for visit in visits:
-            held.append(visit)
-            if self.template is None and self._is_sample(held):
-                self.template = self._learn(held).model_copy(update={"is_final": True})
-            while self.template and held:
-                yield held.pop(0)
-        self.template = self.template or self._learn(held)
-        for visit in held:
-            yield visit
-
-    def _is_sample(self, held: list[Visit]) -> bool:
-        enough = HURRIED_SAMPLE if self._fetcher.is_past_half_time else templates.SAMPLE_PAGES
-        return len(held) >= enough and sum(visit.page is not None for visit in held) >= enough
-
-    def _learn(self, held: list[Visit]) -> Template:
-        template = learn_template([visit.page for visit in held if visit.page])
-        return template.model_copy(
-            update={"pages": max(template.pages, count_pages(self._entries))}
-        )
-
-    async def _read(self, visit: Visit) -> Reading:
-        if (page := visit.page) is None:
-            return Reading(visit)
-        assert self.template
-        roles = Roles(page, self.template)
+    async def read(self, visit: Visit, template: Template, entry: Entry) -> Reading:
+        if (page := visit.page) is None or not page.blocks:
+            return Reading(visit, error=visit.error)
+        roles = Roles(page, template)
         article = extract(page, roles)
+        listings = list(find_listings(page, roles, self._is_page))
+        if article and _is_list(page, article, listings):
+            article = None
         own_links = 0 if article and article.published else count_own_links(roles)
         if article is None:
-            return Reading(visit, own_links)
-        entry = self._entries[page.url]
+            listed = (
+                self._post(url=url, title=title, published=day) for url, title, day, _ in listings
+            )
+            return Reading(visit, own_links, listed=tuple(listed))
         old = self._writer.stored(entry.post or url_id(page.url))
-        gallery = await self._images.gallery(page.url, article.images, old, entry)
-        post = Post(
-            source=self._source,
+        old = old if (old and old.source == self._source) or entry.post else None
+        try:
+            gallery = await self._collector.collect(page.url, article, old, entry)
+        except FetchError as error:
+            return Reading(visit, error=error)
+        text = "\n".join(filter(None, [article.text, *gallery.lines]))
+        post = self._post(
             url=page.url,
             title=article.title,
-            texts=(article.text,) if article.text else (),
+            texts=(text,) if text else (),
             media=tuple(gallery.media),
             author=article.author,
             published=article.published,
@@ -97,3 +77,18 @@ class Reader:
             return Reading(visit, own_links, stand_in=post)
         has_content = post.texts or post.media or post.published
         return Reading(visit, own_links, post if has_content else None, gallery, old=old)
+
+    def _post(self, **fields: Any) -> Post:
+        post = Post(source=self._source, **fields)
+        return mask_post(post) if self._mask else post
+
+    def _is_page(self, url: str) -> bool:
+        return site_of(url) in self._sites and not is_file(url)
+
+
+def _is_list(page: Page, article: Article, listings: list[Listing]) -> bool:
+    """A list of attachments reads like prose, and its first date like a byline."""
+    if article.box is not None or len(listings) < 2:
+        return False
+    rest = article.body.difference(*(range(item.box.start, item.box.end) for item in listings))
+    return sum(len(page.blocks[at].text) or 100 for at in rest) < 40

@@ -6,11 +6,11 @@ from dataclasses import replace
 from corpus.batches import BatchWriter
 from corpus.ledger import Entry
 from corpus.marks import Marks
-from corpus.records import url_id
+from corpus.records import Post, url_id
 from crawler.aliases import AliasMerger
-from crawler.failures import GoneError, OutageError
+from crawler.failures import GoneError, LimitError, OutageError, WallError
 from crawler.reading import Reading
-from crawler.stand_ins import is_gutted, is_rewritten
+from crawler.stand_ins import asks_for_login, is_gutted, is_rewritten
 
 RETRIES = 2
 HUB_LINKS = 3
@@ -68,7 +68,7 @@ class Recorder:
         is_redirect = visit.final_url != visit.url
         if visit.page or not is_redirect:
             entry = self._begin(visit.final_url, keeps_problems=not (visit.page or visit.error))
-            if visit.error:
+            if reading.error:
                 self._record_error(reading, entry)
             elif visit.page:
                 self._record_page(reading, entry)
@@ -90,6 +90,7 @@ class Recorder:
 
     def _begin(self, url: str, keeps_problems: bool = False) -> Entry:
         entry = self._entries[url]
+        entry.is_walled &= keeps_problems
         entry.is_due = entry.is_retried = entry.is_in_full_walk = entry.is_gone = False
         entry.problems = entry.problems if keeps_problems else []
         self.done.add(url)
@@ -97,8 +98,9 @@ class Recorder:
         return entry
 
     def _record_error(self, reading: Reading, entry: Entry) -> None:
-        url, error = reading.visit.url, reading.visit.error
+        url, error = reading.visit.final_url, reading.error
         entry.is_gone = isinstance(error, GoneError)
+        entry.is_walled = isinstance(error, WallError) and not entry.is_map
         if entry.is_gone and entry.post:
             entry.is_retried = True  # until its post is removed, or it returns
             self.in_doubt.add(entry.post)
@@ -107,11 +109,14 @@ class Recorder:
         else:
             self._miss(entry, f"{url}: {error}")
             entry.leads_on &= entry.is_retried or not entry.is_gone
-            if url in self._start_urls:
+            if url in self._start_urls or entry.is_walled or isinstance(error, LimitError):
                 entry.problems = entry.problems or [f"{url}: {error}"]
 
     def _record_page(self, reading: Reading, entry: Entry) -> None:
         visit, gallery = reading.visit, reading.gallery
+        entry.is_walled = bool(reading.stand_in and asks_for_login(reading.stand_in))
+        for listed in reading.listed:
+            self._record_listed(listed)
         if entry.post and not reading.post:
             shown = f'"{reading.stand_in.title}"' if reading.stand_in else "no post"
             self._miss(entry, f"{visit.final_url}: it shows {shown} now")
@@ -119,14 +124,15 @@ class Recorder:
         entry.own_links = reading.own_links
         entry.leads_on = reading.post is None or reading.own_links >= HUB_LINKS
         entry.is_list |= reading.post is None and reading.own_links > 0
-        entry.misses = 0
-        if reading.stand_in and reading.stand_in.published:
+        entry.misses = entry.misses + 1 if reading.stand_in else 0
+        entry.is_retried = 0 < entry.misses <= RETRIES
+        if reading.stand_in and (reading.stand_in.published or entry.is_walled):
             entry.problems = [f"{visit.final_url}: it shows a login wall or an error, and no post"]
         entry.validator = visit.validator if reading.stand_in is None else {}
         if gallery:
             entry.problems, entry.image_validators = gallery.failures, gallery.validators
-            entry.is_retried = gallery.is_worth_retrying
-            entry.validator = {} if gallery.failures else entry.validator
+            entry.is_retried |= gallery.is_worth_retrying
+            entry.validator = {} if gallery.is_worth_rereading else entry.validator
         post = reading.post and self._forgotten.censor(reading.post)
         if post and gallery:
             stored = self._merger.as_stored(post)
@@ -141,6 +147,23 @@ class Recorder:
         elif reading.post:
             entry.problems, entry.image_validators = [], {}
             self.withheld += 1
+
+    def _record_listed(self, post: Post) -> None:
+        """Several lists may show an entry, some with its title cut short: the longest stands."""
+        assert post.url
+        known = self._writer.known.get(post.id)
+        if (known and known.source != post.source) or not self._forgotten.censor(post):
+            return
+        is_other = known and known.fingerprint != post.fingerprint
+        old = self._writer.stored(post.id) if is_other else None
+        if old and (old.texts or old.media or _length(old.title) >= _length(post.title)):
+            post = old
+        if self._writer.is_news(post):
+            self.changed.add(post.id)
+            self._writer.add(post, {})
+        entry = self._entries.setdefault(post.url or "", Entry(is_due=False))
+        entry.post, entry.fingerprint = post.id, post.fingerprint
+        self.found.add(post.id)
 
     def _record_redirect(self, url: str, target_url: str) -> None:
         entry, target = self._begin(url), self._entries.get(target_url, Entry())
@@ -159,3 +182,7 @@ class Recorder:
         entry.misses += 1
         entry.is_retried, entry.validator = entry.misses <= RETRIES, {}
         entry.problems = [f"{problem}; {KEPT}"] if entry.post else []
+
+
+def _length(title: str) -> int:
+    return len(title.rstrip(".…"))

@@ -1,12 +1,13 @@
 """Check the very address that is connected to, since a name can answer twice and differently."""
 
 from collections.abc import Collection, Sequence
-from ipaddress import ip_address
 from typing import ClassVar
 
 from scrapy.resolver import CachingThreadedResolver
 from twisted.internet.defer import Deferred
 from twisted.internet.error import DNSLookupError
+
+from corpus.addresses import is_public_address
 
 
 class GuardedResolver(CachingThreadedResolver):
@@ -15,7 +16,7 @@ class GuardedResolver(CachingThreadedResolver):
 
     def getHostByName(self, name: str, timeout: Sequence[int] = ()) -> Deferred[str]:
         def check(address: str) -> str:
-            if name.removeprefix("www.") in self.own_hosts or ip_address(address).is_global:
+            if name.removeprefix("www.") in self.own_hosts or is_public_address(address):
                 return address
             raise DNSLookupError(f"{name} is not a public host")
 

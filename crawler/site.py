@@ -1,26 +1,31 @@
 """Crawl one source: pages in; batches, a ledger and a report out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from corpus.batches import BatchWriter, Version
+from corpus.ledger import Entry
 from corpus.records import SetAside
 from corpus.reports import SourceReport, add_batch, read_standing
 from corpus.settings import Source
 from corpus.takedowns import read_marks
 from corpus.workspace import JOURNALS, Writer
 from crawler.downloader import Downloader
+from crawler.echoes import describe_unfollowed
+from crawler.failures import LOG_IN
 from crawler.fetcher import Fetcher
 from crawler.frontier import Frontier
-from crawler.images import ImageFetcher
+from crawler.galleries import Collector
 from crawler.journal import Journal
 from crawler.memory import Memory
 from crawler.messages import Order
 from crawler.pace import OutOfTimeError
-from crawler.reading import Reader
+from crawler.reading import Reader, Reading
 from crawler.recorder import Recorder
 from crawler.removals import Removals
-from crawler.urls import Scope
-from crawler.walk import UnreachableError, Walk
+from crawler.sampling import Sampler
+from crawler.scope import Scope
+from crawler.visits import Visit, Visitor
+from crawler.walk import UnreachableError, Walk, in_order
 
 # The ledger is saved after each batch, or after this much without one.
 SAVE_PAGES = 2000
@@ -41,19 +46,20 @@ class SiteCrawl:
         standing = read_standing(workspace, source.name)
         self._name, self._order, self._writer = source.name, order, writer
         self._last = standing.report if standing else SourceReport(name=source.name)
-        self._scope = Scope(source)
-        self._memory = Memory(workspace, source, known)
+        self._memory = Memory(workspace, source, settings, order.mask, known)
+        self._scope = Scope(source, self._memory.areas)
         entries = self._memory.entries
         self._journal = Journal(workspace.series(JOURNALS, source.name))
         budget = settings.budget if source.budget is None else source.budget
         fetcher = Fetcher(downloader, settings.user_agent, budget, self._journal)
         self._batches = BatchWriter(workspace.batches, known, self._publish)
         self._frontier = Frontier(entries, self._scope, forgotten, self._last.cursor)
-        self._walk = Walk(fetcher, self._scope, self._frontier, settings.max_pages)
-        images = ImageFetcher(fetcher, self._scope, self._batches, forgotten)
-        self._reader = Reader(
-            source.name, self._memory.template, entries, fetcher, images, self._batches
-        )
+        visitor = Visitor(fetcher, self._scope, self._memory.profiles)
+        self._walk = Walk(visitor, self._scope, self._frontier, settings.max_pages)
+        collector = Collector(fetcher, self._scope, self._batches, forgotten)
+        sites = {site for other in order.sources for site in Scope(other).sites}
+        self._reader = Reader(source.name, sites, order.mask, collector, self._batches)
+        self._sampler = Sampler(self._memory, fetcher)
         self._recorder = Recorder(
             source.name, self._scope.start_urls, entries, self._batches, forgotten
         )
@@ -90,11 +96,7 @@ class SiteCrawl:
             listed=sum(e.own_links for e in entries.values() if e.is_hub) if is_complete else None,
             pages_left=0 if is_complete else max(1, self._pages_left),
             cursor=self._frontier.cursor,
-            set_aside=tuple(
-                SetAside(source=self._name, reason=problem)
-                for entry in entries.values()
-                for problem in entry.problems
-            ),
+            set_aside=tuple(SetAside(source=self._name, reason=line) for line in self._problems()),
             error=turned_away or (None if removed else error),
         )
         # What a first crawl has learned from a login wall is not worth keeping.
@@ -113,7 +115,7 @@ class SiteCrawl:
             await self._read_queue(on_page)
         if not self._pages_left and self._recorder.found and memory.has_outgrown_template():
             memory.read_all_again("it has doubled")
-            self._reader.template, self._recorder.done = None, set()
+            memory.template, self._recorder.done = None, set()
             self._walk.allowance = order.settings.max_pages  # or the sample might be no pages
             frontier.start(order.settings, order.full, is_mid_round=True)
             await self._read_queue(on_page)
@@ -141,7 +143,8 @@ class SiteCrawl:
         return is_needed and self._frontier.recheck(max(1, self._rechecked))
 
     async def _read_queue(self, on_page: Callable[[], None]) -> None:
-        async for reading in self._reader.read(self._walk.visits()):
+        visits = self._sampler.after_learning(self._walk.visits())
+        async for reading in in_order(visits, self._read):
             self._recorder.record(reading)
             self._journal.settle(reading.visit.url)
             self._journal.settle(reading.visit.final_url)
@@ -152,6 +155,11 @@ class SiteCrawl:
                 self._save()
         self._recorder.judge_rewrites(self._order.confirm_removals)
 
+    async def _read(self, visit: Visit) -> Reading:
+        assert self._memory.template
+        entry = self._memory.entries.get(visit.final_url, Entry())
+        return await self._reader.read(visit, self._memory.template, entry)
+
     def _publish(self, batch: str) -> None:
         add_batch(self._writer, batch)
         self._has_published = True
@@ -159,14 +167,24 @@ class SiteCrawl:
     def _save(self) -> None:
         """In this order, a URL is done only once its post and its links are committed."""
         self._batches.flush()
-        self._memory.template = self._reader.template
         self._memory.save()
         self._journal.cut_back()
         self._has_published, self._unsaved_pages = False, 0
 
+    def _problems(self) -> Iterator[str]:
+        entries = self._memory.entries
+        yield from (problem for entry in entries.values() for problem in entry.problems)
+        yield from describe_unfollowed(entries, self._order.settings.max_depth)
+
     def _failure(self, is_complete: bool) -> str | None:
-        recorder = self._recorder
-        if self._found or not is_complete:
+        recorder, entries = self._recorder, self._memory.entries.values()
+        if not is_complete:
+            return None
+        walled = sum(entry.is_walled for entry in entries)
+        still_open = sum(bool(entry.post) and not entry.is_walled for entry in entries)
+        if walled > (still_open if self._found else 0):
+            return f"{walled} of its pages are behind a login wall or refuse crawlers; {LOG_IN}"
+        if self._found:
             return None
         if recorder.rechecked:
             return (

@@ -3,7 +3,9 @@
 import re
 from itertools import pairwise
 
+from corpus.dates import find_date
 from corpus.records import Post
+from crawler.page import Page
 
 EXCUSES = re.compile(
     r"登[录陆]|权限|无权|校内(网|访问|IP)|验证码|密码|会员|不存在|未找到|找不到|已被?删除|维护|升级中|"
@@ -18,8 +20,25 @@ REFUSALS = re.compile(
     r"password.protected|not found|access denied",
     re.IGNORECASE,
 )
+LOGIN_WORDS = re.compile(r"登[录陆]|认证|log ?[io]n|sign ?in", re.IGNORECASE)
 SHORT = 300
 TERSE = 80
+
+
+def is_login_form(page: Page) -> bool:
+    """A login box in the corner of a real page does not count."""
+    if not page.asks_password:
+        return False
+    headings = [block.text for block in page.blocks if block.box.tag in ("h1", "h2")]
+    text = " ".join(block.text for block in page.blocks)
+    is_bare = len(text) < SHORT and len(page.links) < 3
+    is_named = any(map(LOGIN_WORDS.search, (page.title, *headings[:1])))
+    return (is_bare or is_named) and not find_date(text)
+
+
+def asks_for_login(post: Post) -> bool:
+    """Of a stand-in."""
+    return any(map(LOGIN_WORDS.search, (post.title, *post.texts)))
 
 
 def is_stand_in(post: Post, old: Post | None) -> bool:

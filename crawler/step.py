@@ -3,13 +3,17 @@
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
+from urllib.parse import urljoin
 
 from corpus import progress
-from corpus.errors import TuwenError
+from corpus.errors import InputError, TuwenError
 from corpus.reports import Intake, SourceReport
-from corpus.settings import CrawlSettings, Source
-from corpus.workspace import Writer
-from crawler.messages import Event, Order
+from corpus.settings import CrawlSettings, Settings, Source
+from corpus.workspace import Workspace, Writer
+from crawler.messages import Event, Order, Preview
+from crawler.profile import Profiles
+from crawler.scope import Scope
+from crawler.urls import resolve, site_of
 
 
 def crawl(
@@ -18,12 +22,16 @@ def crawl(
     settings: CrawlSettings,
     full: bool = False,
     confirm_removals: bool = False,
+    mask: bool = True,
 ) -> Intake:
+    for source in sources:
+        Profiles(settings.profiles, source.profile)  # a fault in one stops the command here
     order = Order(
         workspace=writer.workspace.location,
         lease=writer.owner,
         sources=tuple(sources),
         settings=settings,
+        mask=mask,
         full=full,
         confirm_removals=confirm_removals,
     )
@@ -42,6 +50,28 @@ def crawl(
     if len(reports) < len(sources):
         raise TuwenError("the crawl's process died; its progress is kept, so run the command again")
     return Intake.of([reports[source.name] for source in sources], before, writer)
+
+
+def preview(workspace: Workspace, url: str, settings: Settings) -> Preview:
+    """With the rules of the configured source that has the page's site, if there is one."""
+    site = site_of(resolve(url) or "")
+    if not site:
+        raise InputError(f'--preview: "{url}" is not a URL, which starts with http:// or https://')
+    owners = (source for source in settings.sources if site in Scope(source).sites)
+    source = next(owners, None) or settings.source_for(urljoin(url, "/"))
+    Profiles(settings.crawl.profiles, source.profile)
+    order = Order(
+        workspace=workspace.location,
+        sources=(source,),
+        settings=settings.crawl,
+        mask=settings.privacy.mask,
+        preview=url,
+    )
+    for event in _run_spider(order):
+        if event.preview:
+            return event.preview
+        raise TuwenError(event.error)
+    raise TuwenError("the crawl's process died")
 
 
 def _run_spider(order: Order) -> Iterator[Event]:

@@ -1,22 +1,29 @@
 """What a site repeats from page to page, and so is not any one post's content."""
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 
 from pydantic import field_serializer
 
 from corpus.records import Document
+from crawler.layout import Layout
 from crawler.page import Block, Page
 
 SAMPLE_PAGES = 200
 MIN_PAGES = 4
+# Such a line is the same line whoever it names.
+CREDITS = re.compile(r"\W?((责任)?编辑|责编|(文章)?录入|初审|一审|审核人?)\s*[:：](?=[^。]{,60}$)")
+MARKED_LENGTH = 2000
 
 
 class Template(Document):
     furniture: frozenset[str] = frozenset()
     shared_titles: frozenset[str] = frozenset()
     """`<title>`s that name the site or a section and not the page."""
+    layouts: tuple[Layout, ...] = ()
     pages: int = 0
     """How many the site then had."""
     is_final: bool = False
@@ -33,7 +40,7 @@ class Template(Document):
         return _mark(block) in self.furniture
 
 
-def learn_template(pages: Sequence[Page]) -> Template:
+def find_furniture(pages: Sequence[Page]) -> Template:
     """Furniture fills one place on most pages that have that place.
 
     The place matters: a post's picture is still its own when a sidebar shows it on every page.
@@ -59,12 +66,15 @@ def learn_template(pages: Sequence[Page]) -> Template:
 
 
 def _place(block: Block) -> str:
-    return f"{block.box.place}/img" if block.image else block.box.place
+    return f"{block.box.place}/img" if block.embed else block.box.place
 
 
 def _mark(block: Block) -> str:
-    return _hashed(f"{_place(block)} {block.image or block.text}")
+    credit = CREDITS.match(block.text)
+    content = credit[0] if credit else block.embed or block.text
+    return _hashed(f"{_place(block)} {content[:MARKED_LENGTH]}")
 
 
+@lru_cache(maxsize=1 << 12)
 def _hashed(content: str) -> str:
     return hashlib.blake2b(content.encode(), digest_size=8).hexdigest()

@@ -1,29 +1,50 @@
-"""One spelling for each URL, and which URLs belong to a source."""
+"""One spelling for each URL."""
 
 import re
-from pathlib import PurePosixPath
+from collections.abc import Collection
+from functools import lru_cache
 from urllib.parse import urljoin, urlsplit, urlunsplit
 
 from scrapy.linkextractors import IGNORED_EXTENSIONS
 from w3lib.url import safe_url_string
 
-from corpus.addresses import is_loopback
-from corpus.settings import Source
+from corpus.media import SUFFIXES
+from crawler.limits import MAX_URL_LENGTH
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
-FILE_SUFFIXES = frozenset(f".{name}" for name in (*IGNORED_EXTENSIONS, "xml", "wps", "txt", "bib"))
-TRACKING = re.compile(r"(utm_\w+|spm|phpsessid|jsessionid)=", re.IGNORECASE)
-# Followed with the user's cookies, such a link would act in their name.
-ACTIONS = re.compile(
-    r"log_?-?(out|off)|sign_?-?out|delete|remove|cancel|unsubscribe|(?<![a-z])(del|exit|quit|"
-    r"(un)?follow|like|vote|join)(?![a-z])",
+OTHER_FILES = ("xml", "gz", "wps", "txt", "bib", "caj", "json", "csv")
+FILE_SUFFIXES = SUFFIXES | {f".{name}" for name in (*IGNORED_EXTENSIONS, *OTHER_FILES)}
+TRACKING = re.compile(
+    r"(utm_\w+|spm|phpsessid|jsessionid)=|(session_?id|sessid)=[\w-]{16}", re.IGNORECASE
+)
+PATH_SESSION = re.compile(r";jsessionid=[^/]*|/\(S\(\w{24}\)\)", re.IGNORECASE)
+LOGIN = re.compile(
+    r"//(sso|passport|authserver|login)\.|^[^?]*/(\w+[_-])?(log[io]n|sign_?in|authserver)([/.?;]|$)|"
+    r"mod=logging",
     re.IGNORECASE,
 )
-PATH_SESSION = re.compile(r";jsessionid=[^/]*", re.IGNORECASE)
+CACHED = 1 << 13  # menus repeat their links on every page
 
 
-def resolve(reference: str, base: str = "", encoding: str = "utf-8") -> str | None:
-    """The canonical form of an http(s) link, or None for any other kind."""
+class Base:
+    """What a page's references are relative to."""
+
+    def __init__(self, url: str, encoding: str = "utf-8") -> None:
+        self._url, self._encoding = url, encoding
+        self._root, self._folder = urljoin(url, "/"), urljoin(url, ".")
+
+    def resolve(self, reference: str) -> str | None:
+        # The less of the base that takes part, the more pages share the cached answer.
+        reference = reference.strip()
+        if reference.startswith(("/", "http://", "https://", "javascript:")):
+            return _resolve_cached(reference, self._root, self._encoding)
+        if reference[:1] in ("", "?", "#", ";"):
+            return resolve(reference, self._url, self._encoding)
+        return _resolve_cached(reference, self._folder, self._encoding)
+
+
+def absolute(reference: str, base: str = "", encoding: str = "utf-8") -> str | None:
+    """An http(s) link as it is requested, or None for any other kind."""
     try:
         parts = urlsplit(safe_url_string(urljoin(base, reference.strip()), encoding))
         if parts.scheme not in DEFAULT_PORTS or not parts.hostname:
@@ -32,41 +53,48 @@ def resolve(reference: str, base: str = "", encoding: str = "utf-8") -> str | No
         port = "" if parts.port in (None, DEFAULT_PORTS[parts.scheme]) else f":{parts.port}"
     except ValueError:
         return None
-    query = "&".join(pair for pair in parts.query.split("&") if not TRACKING.match(pair))
-    return urlunsplit(
-        (parts.scheme, host + port, PATH_SESSION.sub("", parts.path) or "/", query, "")
+    return urlunsplit((parts.scheme, host + port, parts.path or "/", parts.query, ""))
+
+
+def resolve(reference: str, base: str = "", encoding: str = "utf-8") -> str | None:
+    """Likewise, without what only tracks the visitor."""
+    url = absolute(reference, base, encoding) if len(reference) <= MAX_URL_LENGTH else None
+    return url and canonical(url)
+
+
+def canonical(url: str, without: Collection[str] = ()) -> str:
+    """`without` names more parameters that do not matter."""
+    path, _, query = url.partition("?")
+    kept = (
+        pair
+        for pair in query.split("&")
+        if not (TRACKING.match(pair) or pair.partition("=")[0] in without)
     )
+    return f"{PATH_SESSION.sub('', path)}?{'&'.join(kept)}".removesuffix("?")
 
 
+_resolve_cached = lru_cache(maxsize=CACHED)(resolve)
+
+
+def suffix_of(url: str) -> str:
+    name = url.partition("?")[0].rpartition("/")[2]
+    return name[name.rfind(".") :].lower() if "." in name else ""
+
+
+@lru_cache(maxsize=CACHED)
 def is_file(url: str) -> bool:
     """Whether a link leads to an attachment or a picture and not to a page."""
-    return PurePosixPath(urlsplit(url).path).suffix.lower() in FILE_SUFFIXES
+    return suffix_of(url) in FILE_SUFFIXES
 
 
+def is_login(url: str) -> bool:
+    return bool(LOGIN.search(url))
+
+
+@lru_cache(maxsize=CACHED)
 def site_of(url: str) -> str:
     return urlsplit(url).netloc.removeprefix("www.")
 
 
 def host_of(url: str) -> str:
     return urlsplit(url).hostname or ""
-
-
-class Scope:
-    def __init__(self, source: Source) -> None:
-        self._source = source
-        self.start_urls = list(dict.fromkeys(resolve(url) or url for url in source.urls))
-        self.is_loopback = any(is_loopback(host_of(url)) for url in self.start_urls)
-        self._sites = {site_of(url) for url in self.start_urls}
-
-    def is_on_site(self, url: str) -> bool:
-        return site_of(url) in self._sites
-
-    def excludes(self, url: str) -> bool:
-        return any(pattern.search(url) for pattern in self._source.exclude)
-
-    def has_page(self, url: str) -> bool:
-        if not self.is_on_site(url) or is_file(url) or self.excludes(url):
-            return False
-        if self._source.cookies and ACTIONS.search(urlsplit(url)._replace(netloc="").geturl()):
-            return False
-        return not self._source.scope or any(rule.search(url) for rule in self._source.scope)

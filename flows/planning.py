@@ -66,11 +66,11 @@ class Planner:
         return not damaged
 
     def crawl(self, full: bool = False) -> None:
-        from crawler.preview import describe_crawl
+        from crawler.forecast import describe_crawl
 
         known = current_versions(self.workspace.batches, self.snapshot.batches)
         notes = [
-            describe_crawl(self.workspace, source, self.settings.crawl, known, full)
+            describe_crawl(self.workspace, source, self.settings, known, full)
             for source in allowed_sources(self.workspace, self.settings)
             if source.urls
         ]
@@ -80,10 +80,13 @@ class Planner:
     def import_(self) -> None:
         known = current_versions(self.workspace.batches, self.snapshot.batches)
         idle = BatchWriter(self.workspace.batches, known, lambda _: None)
-        work, notes = [], []
+        work, notes, mask = [], [], self.settings.privacy.mask
         for source in allowed_sources(self.workspace, self.settings):
+            if isinstance(source.path, str):
+                notes.append(f"{source.name} would be downloaded; its posts are not counted")
+                continue
             try:
-                news = Import(self.workspace, source, idle).news() if source.path else ()
+                news = Import(self.workspace, source, idle, mask).news() if source.path else ()
                 pairs = [post.pairs for post in news]
             except (InputError, OSError) as error:
                 notes.append(f"{source.name} would fail: {error}")

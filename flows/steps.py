@@ -80,7 +80,8 @@ def crawl(run: Run, full: bool = False, confirm_removals: bool = False) -> Tally
     sites = [
         source for source in allowed_sources(run.writer.workspace, run.settings) if source.urls
     ]
-    return run.record(crawl(run.writer, sites, run.settings.crawl, full, confirm_removals))
+    settings, mask = run.settings.crawl, run.settings.privacy.mask
+    return run.record(crawl(run.writer, sites, settings, full, confirm_removals, mask))
 
 
 def import_(run: Run) -> Tally:
@@ -89,7 +90,7 @@ def import_(run: Run) -> Tally:
     files = [
         source for source in allowed_sources(run.writer.workspace, run.settings) if source.path
     ]
-    return run.record(import_sources(run.writer, files))
+    return run.record(import_sources(run.writer, files, run.settings.privacy.mask))
 
 
 def prepare(run: Run, selection: Selection | None = None) -> Tally:

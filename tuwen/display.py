@@ -16,6 +16,7 @@ from tuwen.terminal import console, plain
 if TYPE_CHECKING:
     from corpus.garbage import Garbage
     from corpus.verification import Verdict
+    from crawler.messages import Preview
     from flows.outcome import Outcome
     from flows.planning import StepPlan
     from modeling.evaluation import Evaluation
@@ -57,6 +58,27 @@ def show_plan(steps: Mapping[str, StepPlan]) -> None:
         _say_some([f"  {work.unit}: {work.why}" for work in step.units], style=None)
         for note in step.notes:
             _say(f"  {note}")
+
+
+def show_preview(preview: Preview) -> None:
+    found = f"its selectors found {', '.join(preview.selected) or 'nothing'}"
+    profile = f"{preview.profile} ({found})" if preview.profile else "none, so generic extraction"
+    origin = "the last crawl's" if preview.is_template_stored else "learned just now"
+    _say(preview.url, "bold")
+    _say(f"profile    {profile}")
+    _say(f"template   {origin}, from {preview.template_pages} page(s)")
+    _say(f"links      {len(preview.links)} would be followed")
+    if post := preview.post:
+        _say(f"title      {post.title}", "bold")
+        _say(f"author     {post.author or '(none)'}")
+        _say(f"published  {post.published or '(none)'}")
+        _say_some([f"image      {image['url']}" for image in post.images], 20, style=None)
+        _say_some(["", *post.text.splitlines()], 60, style=None)
+    else:
+        _say("post       none")
+    entries = [f"entry      {it.published} {it.title} {it.url}" for it in preview.entries]
+    _say_some(entries, 20, style=None)
+    _say_some(preview.problems)
 
 
 def show_status(status: Status) -> None:

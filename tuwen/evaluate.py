@@ -43,7 +43,7 @@ def encode_in(
     """Import, prepare and encode the settings' sources. Returns their shards."""
     preparation = Preparation.of(settings, dictionary)
     with scratch.writing() as writer, Runner(settings.beam) as runner:
-        for report in import_sources(writer, settings.sources).reports:
+        for report in import_sources(writer, settings.sources, settings.privacy.mask).reports:
             if report.error:
                 raise InputError(report.error)
             for record in report.set_aside:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from corpus import progress
+from corpus import privacy, progress
 from corpus.batches import BatchWriter, current_versions
 from corpus.digests import sha256
 from corpus.errors import InputError, UnreadableError
@@ -31,23 +31,26 @@ from pipelines.importing.stored import StoredMedia
 MAX_REASON = 2000
 
 
-def import_sources(writer: Writer, sources: Sequence[Source]) -> Intake:
+def import_sources(writer: Writer, sources: Sequence[Source], mask: bool = True) -> Intake:
     workspace, before = writer.workspace, set(writer.snapshot.batches)
     known = current_versions(workspace.batches, writer.snapshot.batches)
     reports = []
     for source in sources:
         batches = BatchWriter(workspace.batches, known, partial(add_batch, writer))
-        reports.append(Import(workspace, source, batches).run())
+        reports.append(Import(workspace, source, batches, mask).run())
         batches.flush()
         add_report(workspace, reports[-1], is_site=False)
     return Intake.of(reports, before, writer)
 
 
 class Import:
-    def __init__(self, workspace: Workspace, source: Source, batches: BatchWriter) -> None:
+    def __init__(
+        self, workspace: Workspace, source: Source, batches: BatchWriter, mask: bool = True
+    ) -> None:
         assert source.path
         self._source, self._path = source, source.path
         self._batches = batches
+        self._mask = mask
         self._files = FileChecksums(workspace.series(FILES, source.name))
         self._forgotten = read_marks(workspace)
         self._stored = StoredMedia(workspace.batches, batches, source.name)
@@ -84,12 +87,10 @@ class Import:
         )
 
     def news(self) -> Iterator[Post]:
-        """The posts that are not stored as they now are. This writes and sends nothing."""
-        if isinstance(self._path, str):
-            progress.note(f"{self._source.name} would be downloaded; its posts are not counted")
-            return
-        yield from (post for post, _ in self._changes(read_rows(self._path, self._source)))
-        self._check_yield()
+        """The posts not stored as they now are. Of a local file; this writes nothing."""
+        if isinstance(self._path, Path):
+            yield from (post for post, _ in self._changes(read_rows(self._path, self._source)))
+            self._check_yield()
 
     def _rows(self, stack: ExitStack) -> Iterator[Row]:
         if isinstance(self._path, Path):
@@ -105,7 +106,9 @@ class Import:
                 advance(1)
                 if not (group := list(self._downloaded(group))):
                     continue
-                if (post := self._forgotten.censor(merge([row for _, row in group]))) is None:
+                whole = merge([row for _, row in group])
+                post = self._forgotten.censor(privacy.mask_post(whole) if self._mask else whole)
+                if post is None:
                     self._withheld += 1
                     continue
                 self._present.add(post.id)
@@ -140,6 +143,7 @@ class Import:
         if not self._forgotten.has_phrase_of(reason):
             if len(reason) > MAX_REASON:  # the cause comes after the cell
                 reason = f"{reason[: MAX_REASON // 2]}…{reason[-MAX_REASON // 2 :]}"
+            reason = privacy.mask(reason) if self._mask else reason
             self._set_aside.append(SetAside(source=self._source.name, reason=reason))
 
     def _check_yield(self) -> None:

@@ -41,11 +41,27 @@ def test_the_title_counts_three_times():
             "%B %-d, %Y",
             "%d-%b-%Y",
             "%Y%m%d",
+            "%-m月 %-d, %Y",
+            "%-d %-m 月, %Y",
         ]
     ),
 )
 def test_dates_are_read_in_any_unambiguous_spelling(day, spelling):
     assert find_date(day.strftime(spelling)) == day
+
+
+@pytest.mark.parametrize(
+    ("text", "day"),
+    [
+        ("二〇二四年十二月三十一日", date(2024, 12, 31)),
+        ("二○○九年十月二十日", date(2009, 10, 20)),
+        ("一九九八年五月廿三日", date(1998, 5, 23)),
+        ("三月 5, 2024", date(2024, 3, 5)),
+        ("２０２４年３月５号", date(2024, 3, 5)),
+    ],
+)
+def test_dates_are_read_in_chinese_numerals(text, day):
+    assert find_date(text) == day
 
 
 @pytest.mark.parametrize("text", ["01/02/2024", "2024-13-45", "2024", "电话 023-62650942"])

@@ -72,7 +72,7 @@ def test_a_site_that_is_not_on_loopback_gets_a_request_a_second(workspace, site,
     monkeypatch.delenv("no_proxy", raising=False)
     site.pages["http://campus.invalid/"] = article("通知", "正文。")
     assert run_crawl(workspace, "http://campus.invalid/").reports[0].posts == 1
-    assert [later[1] - earlier[1] > 0.8 for earlier, later in pairwise(site.requests)] == [True]
+    assert [later[1] - earlier[1] > 0.8 for earlier, later in pairwise(site.requests)] == [True] * 2
 
 
 def test_nothing_outside_a_loopback_site_is_fetched(workspace, site):

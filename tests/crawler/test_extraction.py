@@ -4,10 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crawler.extraction import extract, is_picture
-from crawler.page import parse_page
+from crawler.extraction import extract, is_picture, learn_template
+from crawler.listings import find_listings
+from crawler.parsing import parse_page
+from crawler.profile import Profiles
 from crawler.roles import Roles
-from crawler.template import Template, learn_template
 from crawler.urls import resolve
 
 PROSE = (
@@ -42,13 +43,13 @@ def test_a_post_keeps_its_own_parts_and_none_of_the_sites():
     post = read(news(1), map(news, range(2, 7)))
     assert (post.title, post.author, post.published) == ("第1期简报", "林小满", date(2026, 3, 1))
     assert post.text == f"1{PROSE}"
-    assert post.images == ("http://s/1.jpg",)
+    assert post.pictures == (("http://s/1.jpg",),)
 
 
 def test_a_picture_that_a_sidebar_shows_everywhere_stays_its_posts_own():
     sidebar = '<aside><a href="/1"><img src="/1.jpg"></a></aside>'
-    assert read(news(1) + sidebar, (news(n) + sidebar for n in range(2, 7))).images == (
-        "http://s/1.jpg",
+    assert read(news(1) + sidebar, (news(n) + sidebar for n in range(2, 7))).pictures == (
+        ("http://s/1.jpg",),
     )
 
 
@@ -60,7 +61,7 @@ def test_a_post_may_be_only_a_poster():
     post = read(
         '<title>海报</title><h1>海报</h1><p>2026-01-02</p><p><img data-src="/p.png" src="/wait.gif"></p>'
     )
-    assert (post.text, post.images) == ("", ("http://s/p.png",))
+    assert (post.text, post.pictures) == ("", (("http://s/p.png",),))
 
 
 @pytest.mark.parametrize(
@@ -168,12 +169,61 @@ FRAGMENTS = [
     "<!--",
     "</html>",
     "2026-01-02",
+    '<a href="http://away/">别处的一条消息',
+    "<a href=a.pdf>",
+    "<div pdfsrc=a.pdf>",
+    "<span class=wp_articlecontent>",
+    "<article class=arti_title>",
+    "<p style=display:none>",
+    "<script>pdf('\x01.pdf')</script>",
+    "<img srcset=', 2x'>",
+    "<base href=//[>",
     PROSE,
 ]
 
 
 @given(st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=3), max_size=40))
 def test_any_markup_gives_a_post_made_of_the_page_or_none(fragments):
-    page = parse_page("http://s/", "".join(fragments))
-    if post := extract(page, Roles(page, Template())):
+    page = parse_page("http://s/", "".join(fragments), profiles=Profiles())
+    roles = Roles(page, learn_template([page]))
+    assert {item.url for item in find_listings(page, roles, lambda _: False)} <= page.links.keys()
+    if post := extract(page, roles):
         assert set(post.text.split("\n")) <= {"", *(block.text for block in page.blocks)}
+
+
+def themed(number, body, summary=""):
+    """The date above the title, a summary, an editor's line and a list of other posts."""
+    others = "".join(
+        f'<li><a href="/{n}">别的消息第{n}条的题目</a></li>' for n in range(number, 20)
+    )
+    return f"""<title>新闻动态-子虚大学</title><div class="top"><h1>新闻动态</h1></div><div class="main">
+    <div class="day"><b>0{number}</b><i>2026.03</i></div><div class="head"><h3>简报之{number}</h3></div>
+    <div class="lead">{summary}</div><div class="text">{body}<p>（责任编辑：王{number}）</p></div>
+    <div class="hits">{number}人喜欢</div><ul>{others}</ul></div>"""
+
+
+@pytest.mark.parametrize(
+    ("body", "summary", "text"),
+    [
+        ("<p>明天停电。</p>", "", "明天停电。"),
+        ("<p>明天停电。</p>", "摘要：明天停电。", "明天停电。"),
+        (
+            '<ul><li><a href="http://a/">知网</a></li><li><a href="http://b/">万方</a></li></ul>',
+            "",
+            "知网\n万方",
+        ),
+        ("<p>时间：2026年4月5日</p>", "", "时间：2026年4月5日"),
+    ],
+)
+def test_the_layout_of_long_posts_serves_for_short_ones(body, summary, text):
+    long = (themed(n, f"<p>{n}{PROSE}</p><p>{PROSE * 4}{n}</p>") for n in range(2, 8))
+    post = read(themed(1, body, summary), long)
+    assert (post.title, post.published, post.text) == ("简报之1", date(2026, 3, 1), text)
+
+
+def test_a_blogs_archive_of_whole_posts_is_not_a_post():
+    posts = "".join(
+        f'<article><h2><a href="/{n}">随笔{n}</a></h2><p>2026-01-0{n}</p><p>{PROSE * 20}</p></article>'
+        for n in (1, 2)
+    )
+    assert read(f"<title>归档</title><h1>归档</h1>{posts}") is None

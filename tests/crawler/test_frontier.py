@@ -26,5 +26,5 @@ def test_a_killed_crawl_fetches_again_only_what_was_in_flight(workspace, site, p
     tuwen(*arguments)
     assert [len(post.media) for post in stored_posts(workspace)] == [1] * posts
     sent = Counter(path for path, status in site.answers if status == 200)
-    assert sent.total() - len(sent) <= GROUP_SIZE + 2 * WINDOW
+    assert sent.total() - len(sent) <= 2 * GROUP_SIZE + 2 * WINDOW
     assert not list(workspace.store.walk("journals"))

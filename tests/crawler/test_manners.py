@@ -103,7 +103,7 @@ def test_cookies_go_to_their_own_site_alone_and_are_stored_nowhere(workspace, si
             crawl(writer, sources, CrawlSettings())
     assert {headers["Cookie"] for _, _, headers in site.requests} == {"session=hush-hush"}
     assert {headers["Cookie"] for _, _, headers in other.requests} == {None}
-    assert site.paths == ["/robots.txt", "/", "/post/1", "/1.jpg"]
+    assert set(site.paths) == {"/robots.txt", "/", "/post/1", "/sitemap.xml", "/1.jpg"}
     assert files_holding(workspace, "hush-hush") == []
 
     file.write_text("session=hush-hush")

@@ -219,7 +219,7 @@ def test_a_date_that_is_as_young_as_the_response_is_no_validator(workspace, site
     for modified in (now, lambda: "Mon, 01 Jan 2024 00:00:00 GMT", now):
         site.pages["/"] = lambda modified=modified: page(modified)
         recrawl(workspace, site)
-        sent.append(site.requests[-1][2]["If-Modified-Since"])
+        sent.append([h for path, _, h in site.requests if path == "/"][-1]["If-Modified-Since"])
     assert sent == [None, None, "Mon, 01 Jan 2024 00:00:00 GMT"]
 
 

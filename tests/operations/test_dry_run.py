@@ -94,5 +94,5 @@ def test_a_crawl_is_described_without_a_request(workspace, settings, site):
     site.add_posts(range(3))
     run_steps(workspace, settings, [site.url], names=["crawl"])
     site.requests.clear()
-    assert "4 known ones" in planned(workspace, settings, [site.url], "crawl")["crawl"].notes[0]
+    assert "5 known ones" in planned(workspace, settings, [site.url], "crawl")["crawl"].notes[0]
     assert site.requests == []

@@ -65,10 +65,17 @@ def crawl(
     full: Full = False,
     budget: Budget = None,
     confirm_removals: ConfirmRemovals = False,
+    preview: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Show what one page would give, and store nothing."),
+    ] = None,
     dry_run: DryRun = False,
     wait: Wait = None,
 ) -> None:
     """Get new, edited and removed posts from sites."""
+    if preview is not None:
+        _preview(invocation, preview)
+        return
     crawling = {"full": full, "budget": budget, "confirm_removals": confirm_removals}
     _start(invocation, "crawl", dry_run, wait, targets=targets, **crawling)
 
@@ -205,6 +212,14 @@ def _check_targets(invocation: Invocation, flow: str, targets: list[str]) -> Non
             raise InputError(
                 f"{source.name} is for `tuwen {right}`; `tuwen run` takes both kinds{hint}"
             )
+
+
+def _preview(invocation: Invocation, url: str) -> None:
+    from crawler.step import preview
+    from tuwen.display import show_preview
+
+    result = preview(invocation.workspace, url, invocation.settings)
+    invocation.answer(dict(result), lambda: show_preview(result))
 
 
 def _plan(invocation: Invocation, flow: str, parameters: dict[str, Any]) -> None:

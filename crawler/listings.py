@@ -1,0 +1,72 @@
+"""A list's entries that lead to no page of the site: to WeChat, another site or an attachment."""
+
+import re
+from collections.abc import Callable, Iterator
+from datetime import date
+from typing import NamedTuple
+
+from corpus.dates import find_date
+from crawler.byline import find_split_date
+from crawler.page import Anchor, Box, Page, tidy
+from crawler.roles import MAX_ENTRY_LENGTH, Roles
+
+MIN_TITLE_LENGTH = 4
+MAX_ENTRY_BLOCKS = 12
+_STAMP = r"[\[(（【]?\d{4}[-/.]\d\d?[-/.]\d\d?[\])）】]?"
+TRIMMINGS = re.compile(rf"^[\s·•>»]*({_STAMP})?\s*|\s*{_STAMP}$")
+
+
+class Listing(NamedTuple):
+    url: str
+    title: str
+    published: date
+    box: Box
+
+
+def find_listings(page: Page, roles: Roles, is_page: Callable[[str], bool]) -> Iterator[Listing]:
+    """Only dated entries count; undated ones are menus and links to friends."""
+    for number, anchor in enumerate(page.anchors):
+        if is_page(anchor.url) or anchor.at in roles.aside:
+            continue
+        title = _title(page, anchor)
+        nearby = page.anchors[max(0, number - MAX_ENTRY_BLOCKS) : number + MAX_ENTRY_BLOCKS]
+        for box in _enclosing(page, anchor) if len(title) >= MIN_TITLE_LENGTH else ():
+            rivals = (other for other in nearby if box.holds(other.at) and other.url != anchor.url)
+            if any(len(other.label) >= len(anchor.label) for other in rivals):
+                break
+            text = " ".join(block.text for block in page.blocks[box.start : box.end])
+            if (published := _date(text.replace(title[:12], "|", 1), title)) and _is_item(box):
+                yield Listing(anchor.url, title, published, box)
+                break
+
+
+def _title(page: Page, anchor: Anchor) -> str:
+    """An anchor may hold the date and a summary too, or a title that is cut short."""
+    blocks = page.blocks[anchor.at : anchor.at + MAX_ENTRY_BLOCKS]
+    lines = [block.text for block in blocks if block.text and block.text in anchor.label]
+    worded = (line for line in lines if len(re.sub(r"[\W\d]", "", line)) >= MIN_TITLE_LENGTH)
+    title = TRIMMINGS.sub("", next(worded, anchor.label))
+    tooltip = tidy(anchor.tooltip)
+    return tooltip if title and tooltip.startswith(title.rstrip(".…")) else title
+
+
+def _enclosing(page: Page, anchor: Anchor) -> Iterator[Box]:
+    box: Box | None = anchor.box
+    while box and box.end - box.start <= MAX_ENTRY_BLOCKS:
+        if sum(len(block.text) for block in page.blocks[box.start : box.end]) > MAX_ENTRY_LENGTH:
+            return
+        yield box
+        box = box.parent
+
+
+def _is_item(box: Box) -> bool:
+    siblings = box.parent.children if box.parent else []
+    has_twin = any(other is not box and other.place == box.place for other in siblings)
+    return box.tag in ("li", "tr") or (has_twin and box.tag not in ("p", "td"))
+
+
+def _date(text: str, title: str) -> date | None:
+    """The entry's own, and not one that its title or summary speaks of."""
+    text = text.replace(title[12:], "", 1)
+    words = sorted(text.replace("|", " ").split(" "), key=len)
+    return find_split_date(text) or next(filter(None, map(find_date, [*words, text])), None)

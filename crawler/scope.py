@@ -1,0 +1,69 @@
+"""Which URLs belong to a source."""
+
+import re
+from functools import lru_cache
+from urllib.parse import urlsplit
+
+from corpus.addresses import is_loopback
+from corpus.settings import Source
+from crawler.areas import Area, find_area
+from crawler.page import Page
+from crawler.urls import CACHED, host_of, is_file, is_login, resolve, site_of
+
+# Followed with the user's cookies, such a link would act in their name.
+ACTIONS = re.compile(
+    r"log_?-?(out|off)|sign_?-?out|delete|remove|cancel|unsubscribe|(?<![a-z])(del|exit|quit|"
+    r"(un)?follow|like|vote|join)(?![a-z])",
+    re.IGNORECASE,
+)
+
+Areas = dict[str, Area | None]
+"""By start URL."""
+
+
+class Scope:
+    def __init__(self, source: Source, areas: Areas | None = None) -> None:
+        self._source = source
+        self.start_urls = list(dict.fromkeys(resolve(url) or url for url in source.urls))
+        self.is_loopback = any(is_loopback(host_of(url)) for url in self.start_urls)
+        self.sites = {site_of(url) for url in self.start_urls}
+        self._areas = {} if areas is None else areas
+        self.allows = lru_cache(maxsize=CACHED)(self._allows)
+
+    def mark_out(self, start_url: str, page: Page) -> None:
+        """The user's own `scope` beats what a profile says."""
+        self._areas[start_url] = None if self._source.scope else find_area(start_url, page)
+
+    @property
+    def is_whole_site(self) -> bool:
+        return not self._areas or None in self._areas.values()
+
+    def is_on_site(self, url: str) -> bool:
+        return site_of(url) in self.sites
+
+    def trusts(self, url: str) -> bool:
+        """Whether its host may serve images although it is private."""
+        named = (host.lower().removeprefix("www.") for host in self._source.image_hosts)
+        return self.is_on_site(url) or site_of(url) in named
+
+    def excludes(self, url: str) -> bool:
+        return any(pattern.search(url) for pattern in self._source.exclude)
+
+    def has_page(self, url: str) -> bool:
+        areas = filter(None, self._areas.values())
+        return self.allows(url) and (self.is_whole_site or any(a.holds(url) for a in areas))
+
+    def has_map(self, url: str) -> bool:
+        return self.is_whole_site and self.is_on_site(url) and not self.excludes(url)
+
+    def leads(self, url: str, link: str) -> bool:
+        """Whether a link to one of the source's pages is followed from here."""
+        areas = filter(None, self._areas.values())
+        return self.is_whole_site or any(area.leads(url, link) for area in areas)
+
+    def _allows(self, url: str) -> bool:
+        if not self.is_on_site(url) or is_file(url) or is_login(url) or self.excludes(url):
+            return False
+        if self._source.cookies and ACTIONS.search(urlsplit(url)._replace(netloc="").geturl()):
+            return False
+        return not self._source.scope or any(rule.search(url) for rule in self._source.scope)
