@@ -16,7 +16,7 @@ from PIL import Image
 
 from corpus.errors import ModelUnavailableError
 from corpus.records import Line
-from modeling import outlines, tiles
+from modeling import outlines, sideways, tiles
 from modeling.weights import OcrWeights
 
 VERSION = 2
@@ -62,6 +62,9 @@ class Reader:
     def read(self, image: Image.Image) -> list[Line]:
         if min(image.size) < MIN_SIDE:
             return []
+        return sideways.read(image, self._read_as_it_stands)
+
+    def _read_as_it_stands(self, image: Image.Image) -> list[Line]:
         found = self._read_in_tiles(image) if is_long(*image.size) else self._read_whole(image)
         return [
             Line(text.strip(), tuple(box.round(4).tolist())) for text, box in found if text.strip()
