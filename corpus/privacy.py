@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from io import StringIO
 
 from corpus.personal_numbers import Number, find_numbers
 from corpus.records import Post
@@ -17,12 +18,11 @@ def mask(text: str) -> str:
 
 
 def mask_post(post: Post) -> Post:
-    return replace(
-        post,
-        title=mask(post.title),
-        texts=tuple(map(mask, post.texts)),
-        author=post.author and mask(post.author),
-    )
+    """Title and texts are read as one page, since the title may be a list's only header."""
+    parts = (post.title, *post.texts)
+    page = StringIO(mask("\n".join(map(mask, parts))), newline="")
+    title, *texts = (page.read(len(part) + 1)[: len(part)] for part in parts)
+    return replace(post, title=title, texts=tuple(texts), author=post.author and mask(post.author))
 
 
 def _starred(text: str, numbers: Iterable[Number]) -> str:
