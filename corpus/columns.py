@@ -21,4 +21,4 @@ _NAMES = {
     "日期 时间 发布时间 发布日期 发表时间 发表日期",
 }
 COLUMNS = tuple(_NAMES)
-SYNONYMS = {name: column for column, names in _NAMES.items() for name in names.split()}
+SYNONYMS = {name: column for column, names in _NAMES.items() for name in (column, *names.split())}

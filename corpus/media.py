@@ -38,6 +38,10 @@ TURNS = {
 SIDEWAYS = {TURNS[orientation] for orientation in (5, 6, 7, 8)}
 
 
+def is_image_name(name: str) -> bool:
+    return name[name.rfind(".") :].lower() in SUFFIXES
+
+
 def read_file(path: Path) -> bytes:
     """Reads no further than it takes to see that a file is over the limit."""
     try:

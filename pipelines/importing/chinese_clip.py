@@ -10,7 +10,7 @@ from pathlib import Path
 from corpus import progress
 from corpus.errors import InputError
 from corpus.settings import Source
-from pipelines.importing.columns import clean
+from pipelines.importing.cells import clean
 from pipelines.importing.embedded import Embedded, Span
 from pipelines.importing.jsonl import read_objects
 from pipelines.importing.rows import SPLITS, Row

@@ -1,17 +1,16 @@
-"""Which of a table's columns is the image, the text and so on, and the text of their cells."""
+"""Which of a table's columns is the image, the text and so on."""
 
-import math
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import zip_longest
 
-from corpus import progress
+from corpus import media, progress
 from corpus.columns import COLUMNS, SYNONYMS
 from corpus.errors import InputError
-from corpus.records import storable
-from pipelines.importing import limits
+from corpus.spelling import simplify
+from pipelines.importing.cells import PLACEHOLDER, clean, items_of
 from pipelines.importing.kinds import KINDS
 
 AMBIGUOUS = {
@@ -24,6 +23,10 @@ LEADING_COLUMNS = CONTENT_COLUMNS | {"url"}
 # What `export posts` writes. Its `images` are addresses and checksums, not files.
 EXPORTED_POSTS = frozenset({"images", "aliases", "texts", "source"})
 HEADER_WITHIN_ROWS = 20
+# As in 标题*, 正文： and 图片（必填）.
+FORM_MARKS = re.compile(r"[*:]|\((?:必填|选填|可选|required|optional)\)")
+# Elsewhere 无 or "-" is not a value: as a URL, it would make one post of all the rows that have it.
+FREE_COLUMNS = frozenset({"text", "title", "label"})
 
 Cells = dict[str, list[str]]
 """A row's filled cells by column. There may be several images or texts."""
@@ -59,6 +62,8 @@ class Columns:
             names = [name for name in map(plain, row) if name]
             if not any(self._may_be_content(name) for name in names):
                 continue
+            if any(media.is_image_name(name) for name in names if name not in self._mapped):
+                continue  # a row whose caption happens to be a column's name
             if (score := (self.count_known(names), len(names) > 1)) > best:
                 found, best = index, score
             if len(names) > 1 and CONTENT_COLUMNS.intersection(names):
@@ -71,11 +76,15 @@ class Columns:
             for name in map(plain, names)
         )
 
-    def no_header(self) -> InputError:
+    def no_header(self, top: Iterable[Sequence[str]]) -> InputError:
+        widest = max(([name for name in row if name] for row in top), key=len, default=[])
+        if not widest:
+            return InputError(f"{self._file} is empty")
         mapped = f" or any of {', '.join(self._mapped)}" if self._mapped else ""
         return InputError(
-            f"{self._file}: no header line names an image, text or title column{mapped}; say "
-            f"which is which, as in --column text=NAME (the columns: {', '.join(COLUMNS)})"
+            f"{self._file}: no header line names an image, text or title column{mapped} "
+            f"(it has: {', '.join(widest)[:200]}); add such a line or say which is which, as in "
+            f"--column text=NAME (the columns: {', '.join(COLUMNS)})"
         )
 
     def fill(self, names: tuple[str, ...], row: Iterable[object], where: str) -> Cells:
@@ -83,8 +92,10 @@ class Columns:
         for name, column, cell in zip(names, self.of(names), row, strict=False):
             if column is None and name in self._ignored:
                 continue
-            values = cell if isinstance(cell, list) else (cell,)
+            values = items_of(cell)
             filled = [text for value in values if value is not None and (text := clean(value))]
+            if column not in FREE_COLUMNS:
+                filled = [text for text in filled if not PLACEHOLDER.fullmatch(text)]
             if not filled:
                 continue
             if column is None:
@@ -160,7 +171,7 @@ class Columns:
 
 
 def _stem(name: str) -> str:
-    return re.sub(r"[\s_-]|\d+$", "", name)
+    return re.sub(r"[\s_-]|\d+$", "", FORM_MARKS.sub("", simplify(name)))
 
 
 def _synonym(name: str) -> str | None:
@@ -175,15 +186,6 @@ def repeats_header(row: Sequence[object], header: Sequence[str]) -> bool:
         if plain("" if cell is None else str(cell)) != (name or ""):
             return False
     return True
-
-
-def clean(cell: object) -> str:
-    if isinstance(cell, float):  # pandas writes a missing value as NaN, and then 1 as 1.0
-        cell = "" if math.isnan(cell) else int(cell) if cell.is_integer() else cell
-    if len(text := str(cell)) > limits.MAX_CELL:
-        return text[: limits.MAX_CELL + 1]  # enough for its row to be set aside
-    text = storable(text).replace("\xa0", " ")
-    return text.replace("\r\n", "\n").replace("\r", "\n").strip()
 
 
 def plain(name: str) -> str:

@@ -1,15 +1,16 @@
 """CSV and TSV."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
 from corpus.errors import InputError
+from corpus.media import is_image_name
 from corpus.settings import Source
 from pipelines.importing import limits
-from pipelines.importing.columns import HEADER_WITHIN_ROWS, Columns, plain, repeats_header
-from pipelines.importing.rows import Row
+from pipelines.importing.columns import HEADER_WITHIN_ROWS, Columns, plain
+from pipelines.importing.rows import Row, table_row
 from pipelines.importing.text_files import Lines, open_text
 
 DELIMITERS = ",;\t|"
@@ -22,9 +23,9 @@ def read(path: Path, source: Source, columns: Columns) -> Iterator[Row]:
         top = list(islice(rest.rows(), HEADER_WITHIN_ROWS))
         readings = [_split(line, columns) for line in top]
         if (at := columns.find_header(names for _, names in readings)) is None:
-            raise columns.no_header()
+            raise columns.no_header(names for _, names in readings)
         delimiter, header = readings[at]
-        columns.of(header)
+        meanings = columns.of(header)
         columns.check_mapping()
         lines = chain(top[at + 1 :], rest)
         reader = csv.reader(
@@ -40,15 +41,30 @@ def read(path: Path, source: Source, columns: Columns) -> Iterator[Row]:
                         f"{where} has {len(values)} cells under {len(header)} columns; "
                         f"a cell that holds {delimiter!r} needs double quotes around it"
                     )
-                if repeats_header(values, header):
-                    continue
-                if cells := columns.fill(header, values, where):
-                    yield Row(where, cells, folder)
+                if _has_swallowed_rows(values, meanings, delimiter):
+                    raise InputError(
+                        f"{where}: a cell runs on into the rows below it; check its double quotes"
+                    )
+                if row := table_row(columns, header, values, where, folder):
+                    yield row
         except csv.Error as error:
             raise InputError(
                 f"{path.name} row {number + 1}: {error}; check its double quotes"
             ) from None
     columns.finish()
+
+
+def _has_swallowed_rows(
+    values: Sequence[str], meanings: Sequence[str | None], delimiter: str
+) -> bool:
+    """A stray quote opens a cell that the next one closes, however many rows lie between."""
+    below = (line.split(delimiter) for cell in values for line in cell.splitlines()[1:])
+    return any(
+        column == "image" and is_image_name(cell)
+        for cells in below
+        if len(cells) == len(meanings) > 1
+        for cell, column in zip(cells, meanings, strict=True)
+    )
 
 
 def _split(line: str, columns: Columns) -> tuple[str, tuple[str, ...]]:

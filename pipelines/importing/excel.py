@@ -16,8 +16,8 @@ from openpyxl.utils.escape import unescape
 from corpus import progress
 from corpus.errors import InputError
 from pipelines.importing import limits
-from pipelines.importing.columns import HEADER_WITHIN_ROWS, Columns, plain, repeats_header
-from pipelines.importing.rows import Row
+from pipelines.importing.columns import HEADER_WITHIN_ROWS, Columns, plain
+from pipelines.importing.rows import Row, table_row
 from pipelines.importing.workbook_parts import CheckedZip
 
 # A date whose cell has lost its format, from 1927 to 2119. A smaller number may be a year.
@@ -55,10 +55,8 @@ def _read(path: Path, columns: Columns) -> Iterator[Row]:
                     fault = f"its {column} is a formula without a result; save the file in Excel"
             if any(cell.value is not None for cell in row[len(header) :]):
                 columns.ignore([""])
-            if not repeats_header(values, header) and (
-                cells := columns.fill(header, values, where)
-            ):
-                yield Row(where, cells, path.parent, fault=fault)
+            if record := table_row(columns, header, values, where, path.parent):
+                yield record._replace(fault=fault)
     columns.finish()
 
 
@@ -75,13 +73,15 @@ def _open(path: Path, results: bool) -> Any:
 
 
 def _find_sheet(book: Any, columns: Columns) -> tuple[Any, int, tuple[str, ...]]:
+    seen = []
     for sheet in book.worksheets:
         if sheet.sheet_state == "visible":
             rows = islice(sheet.iter_rows(values_only=True), HEADER_WITHIN_ROWS)
             top = [tuple("" if name is None else plain(str(name)) for name in row) for row in rows]
             if (at := columns.find_header(top)) is not None:
                 return sheet, at, top[at]
-    raise columns.no_header()
+            seen += top
+    raise columns.no_header(seen)
 
 
 def _say_what_is_read(path: Path, book: Any, title: str) -> None:

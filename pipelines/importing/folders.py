@@ -1,7 +1,6 @@
 """Image files, with their captions from a `metadata` table or from text files beside them."""
 
 import os
-import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,8 +8,9 @@ from corpus import media, progress
 from corpus.errors import InputError
 from corpus.settings import Source
 from pipelines.importing import limits, tables
-from pipelines.importing.columns import clean
+from pipelines.importing.cells import clean
 from pipelines.importing.kinds import KINDS
+from pipelines.importing.paths import FileFinder
 from pipelines.importing.rows import Row
 from pipelines.importing.text_files import open_text
 
@@ -27,7 +27,7 @@ def files_in(folder: Path) -> Iterator[Path]:
 
 
 def is_image(path: Path) -> bool:
-    return path.suffix.lower() in media.SUFFIXES
+    return media.is_image_name(path.name)
 
 
 def is_metadata(path: Path) -> bool:
@@ -36,19 +36,20 @@ def is_metadata(path: Path) -> bool:
 
 def read(folder: Path, files: Sequence[Path], source: Source) -> Iterator[Row]:
     listed: set[str] = set()
-    metadata = _metadata_among(files)
+    metadata, finder = _metadata_among(files), FileFinder()
     for table in metadata:
         for row in tables.read(table, source):
             names = (name for kind in KINDS for name in row.cells.get(kind, ()))
-            listed.update(_spelled(table.parent / name) for name in names)
+            found = (finder.find(table.parent, name) for name in names)
+            listed.update(os.path.normpath(path) for path in found if path)
             yield row
     captions = {path.with_suffix(""): path for path in files if path.suffix.lower() == ".txt"}
     bare, where = 0, str(folder)
     for image in filter(is_image, files):
-        if listed and _spelled(image) in listed:
+        if listed and os.path.normpath(image) in listed:
             continue
         cells = {"image": [str(image.relative_to(folder))]}
-        if captions and (caption := captions.get(image.with_suffix(""))):
+        if captions and (caption := captions.get(image) or captions.get(image.with_suffix(""))):
             with open_text(caption, source.encoding) as file:
                 if text := clean(file.read(limits.MAX_CELL + 2).removeprefix("\ufeff")):
                     cells["text"] = [text]
@@ -60,6 +61,11 @@ def read(folder: Path, files: Sequence[Path], source: Source) -> Iterator[Row]:
     if bare:
         hint = f"; {other} is read only if you import it" if (other := next(unread, None)) else ""
         progress.note(f"{folder.name}: {bare} image(s) have no caption{hint}")
+    used: set[Path] = {*metadata, *filter(is_image, files)}
+    used.update([captions[key] for p in used for key in (p, p.with_suffix("")) if key in captions])
+    if others := [p for p in files if p not in used and os.path.normpath(p) not in listed]:
+        some = ", ".join(str(path.relative_to(folder)) for path in others[:3])
+        progress.note(f"{folder.name}: {len(others)} other file(s) were not read, such as {some}")
 
 
 def _metadata_among(files: Sequence[Path]) -> list[Path]:
@@ -68,8 +74,3 @@ def _metadata_among(files: Sequence[Path]) -> list[Path]:
         if (first := found.setdefault(path.parent, path)) != path:
             raise InputError(f"{first} and {path.name} describe one folder; import one of them")
     return list(found.values())
-
-
-def _spelled(path: Path) -> str:
-    """The same for every spelling by which a table can find the file."""
-    return unicodedata.normalize("NFC", os.path.normpath(str(path).replace("\\", "/")))

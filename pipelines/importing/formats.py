@@ -10,6 +10,12 @@ from corpus.settings import Source
 from pipelines.importing import chinese_clip, folders, img2dataset, shards, tables, url_lists
 from pipelines.importing.rows import Row
 
+CONVERSIONS = {
+    **dict.fromkeys((".xls", ".et", ".ods"), "save it as .xlsx"),
+    **dict.fromkeys((".zip", ".rar", ".7z", ".gz", ".tgz"), "unpack it first"),
+    ".json": "write one object on each line, as jq -c '.[]' does, and name the file .jsonl",
+}
+
 
 def read_rows(path: Path, source: Source) -> Iterator[Row]:
     suffix = path.suffix.lower()
@@ -27,6 +33,8 @@ def read_rows(path: Path, source: Source) -> Iterator[Row]:
         return tables.read(path, source)
     if suffix == ".txt":
         return url_lists.read_lines(path, source)
+    if suffix in CONVERSIONS:
+        raise InputError(f"{path.name} cannot be imported: {CONVERSIONS[suffix]}")
     raise InputError(
         f"{path.name} cannot be imported: give a table ({', '.join(tables.READERS)}), "
         "a .txt list of URLs, a WebDataset .tar, an image or a folder"

@@ -52,7 +52,8 @@ def merge(rows: list[Post]) -> Post:
         )
         for field in ("title", "author", "published", "label", "split")
     }
-    texts = dict.fromkeys(text for row in rows for text in row.texts)
+    other_titles = [row.title for row in rows if row.title not in ("", first["title"])]
+    texts = dict.fromkeys([*(text for row in rows for text in row.texts), *other_titles])
     media = {(item.kind, item.sha256): item for row in rows for item in row.media}
     return replace(rows[0], texts=tuple(texts), media=tuple(media.values()), **first)
 

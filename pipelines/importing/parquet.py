@@ -65,7 +65,7 @@ def _read(file: pq.ParquetFile, path: Path, columns: Columns, maps_url: bool) ->
     meanings = {name: to for name, to in zip(header, columns.of(header), strict=True) if to}
     columns.check_mapping()
     if LEADING_COLUMNS.isdisjoint(meanings.values()):
-        raise columns.no_header()
+        raise columns.no_header([header])
     is_downloaded = set(header).issuperset(img2dataset.FIELDS)
     is_downloaded &= any(pa.types.is_binary(field.type) for field in file.schema_arrow)
     extra = (*img2dataset.FIELDS, "sha256") if is_downloaded else ()

@@ -1,14 +1,10 @@
 """Turn one row, or one bare image, into a post."""
 
-import os
-import re
 import unicodedata
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import urljoin
 
 from corpus.addresses import is_url
 from corpus.dates import read_date
@@ -16,18 +12,19 @@ from corpus.errors import UnreadableError
 from corpus.logins import without_credentials
 from corpus.records import Media, MediaKind, Post, Split
 from pipelines.importing import limits
-from pipelines.importing.columns import CONTENT_COLUMNS, Cells
+from pipelines.importing.cells import is_blank
+from pipelines.importing.columns import CONTENT_COLUMNS, Cells, Columns, repeats_header
 from pipelines.importing.embedded import Embedded, EmbeddedMedia
 from pipelines.importing.files import FileChecksums
 from pipelines.importing.grouping import UNFETCHED
 from pipelines.importing.kinds import KINDS
+from pipelines.importing.paths import FileFinder, url_beside
 
 SPLITS: dict[str, Split] = {
     **dict.fromkeys(("train", "training", "训练", "训练集"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev", "验证", "验证集", "开发集"), "val"),
     **dict.fromkeys(("test", "testing", "测试", "测试集"), "test"),
 }
-SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:/", re.IGNORECASE)  # or a drive
 
 
 class Row(NamedTuple):
@@ -44,11 +41,22 @@ class Row(NamedTuple):
     """The post's id in the workspace that exported it."""
 
 
+def table_row(
+    columns: Columns, header: tuple[str, ...], values: Sequence[object], where: str, folder: Path
+) -> Row | None:
+    """None for a line that is no record."""
+    if repeats_header(values, header):
+        return None
+    cells = columns.fill(header, values, where)
+    return Row(where, cells, folder) if cells or not is_blank(values) else None
+
+
 class RowReader:
     def __init__(self, source: str, files: FileChecksums, embedded: EmbeddedMedia) -> None:
         self._source = source
         self._files = files
         self._embedded = embedded
+        self._finder = FileFinder()
         # An image comes once for each of its captions.
         self._media = lru_cache(maxsize=4096)(self._read_media)
 
@@ -83,39 +91,12 @@ class RowReader:
         if is_url(name):
             return Media(UNFETCHED, name, kind)
         if isinstance(folder, str):
-            return Media(UNFETCHED, _beside(folder, name, kind), kind)
-        path = _find(folder, name, kind)
+            return Media(UNFETCHED, url_beside(folder, name, kind), kind)
+        path = self._finder.require(folder, name, kind)
         try:
             return Media(self._files.of_file(path, kind), str(path), kind)
         except UnreadableError as error:
             raise UnreadableError(f'{kind} "{name}": {error}') from None
-
-
-def _beside(base: str, name: str, kind: MediaKind) -> str:
-    """A table that came from a URL never names a file of this machine."""
-    reference = name.replace("\\", "/").replace("#", "%23")
-    if not SCHEME.match(reference):
-        with suppress(ValueError):
-            return urljoin(base, reference if reference.startswith("/") else f"./{reference}")
-    raise UnreadableError(
-        f'{kind} "{name}": a table from a URL may name only http(s) URLs and relative paths'
-    )
-
-
-def _find(folder: Path, name: str, kind: MediaKind) -> Path:
-    """As written, or as Windows or macOS would have understood it."""
-    for spelling in _spellings(name):
-        if os.path.isfile(path := folder / spelling):  # noqa: PTH113  (never raises)
-            return path
-    hint = "a URL must be http(s)" if "://" in name else "paths are relative to the table's folder"
-    raise UnreadableError(f'{kind} "{name}" not found ({hint})')
-
-
-def _spellings(name: str) -> Iterator[str]:
-    yield name
-    yield (slashed := name.replace("\\", "/"))
-    yield unicodedata.normalize("NFC", slashed)
-    yield unicodedata.normalize("NFD", slashed)
 
 
 def _split(cell: str) -> Split:

@@ -20,6 +20,7 @@ from pipelines.importing.columns import Columns
 from pipelines.importing.embedded import Embedded, Span
 from pipelines.importing.kinds import KINDS
 from pipelines.importing.rows import Row
+from pipelines.importing.text_files import encoding_of
 
 Members = dict[str, Span]
 """The files of one sample, by suffix."""
@@ -139,8 +140,9 @@ def _small(member: Span, what: str) -> bytes:
 
 
 def _text(member: Span, encoding: str, where: str) -> str:
+    data = _small(member, "text")
     try:
-        return _small(member, "text").decode(encoding)
+        return data.decode(encoding_of(data, encoding))
     except UnicodeError as error:
         raise InputError(f"{where}: {error}; name the encoding with --encoding") from None
 

@@ -73,7 +73,7 @@ class Import:
                     changed += self._store(post, group)
             self._check_yield()
         except (InputError, OSError) as error:
-            said = hide_credentials_in(str(error))
+            said = self._masked(hide_credentials_in(str(error)))
             return SourceReport(name=name, changed=changed, error=said, is_input_error=True)
         self._files.save()
         for post_id in self._replaced():
@@ -104,7 +104,7 @@ class Import:
         with progress.bar(f"import {Path(self._source.name).name}: rows and posts") as advance:
             for group in self._linked.ahead_of(group_rows(self._read(rows, advance))):
                 advance(1)
-                if not (group := list(self._downloaded(group))):
+                if not (group := list(self._usable(group))):
                     continue
                 whole = merge([row for _, row in group])
                 post = self._forgotten.censor(privacy.mask_post(whole) if self._mask else whole)
@@ -117,12 +117,19 @@ class Import:
                 if self._batches.is_news(post):
                     yield post, group
 
-    def _downloaded(self, group: Group) -> Iterator[tuple[str, Post]]:
-        for where, row in group:
+    def _usable(self, group: Group) -> Iterator[tuple[str, Post]]:
+        split = None
+        for where, listed in group:
             try:
-                yield where, self._linked.complete(row)
+                row = self._linked.complete(listed)
+                if row.split not in (None, split := split or row.split):
+                    raise UnreadableError(
+                        f"its split is {row.split}, but an earlier row with its url is {split}"
+                    )
             except UnreadableError as error:
                 self._put_aside(where, error)
+            else:
+                yield where, row
 
     def _store(self, post: Post, group: Group) -> bool:
         try:
@@ -143,8 +150,10 @@ class Import:
         if not self._forgotten.has_phrase_of(reason):
             if len(reason) > MAX_REASON:  # the cause comes after the cell
                 reason = f"{reason[: MAX_REASON // 2]}…{reason[-MAX_REASON // 2 :]}"
-            reason = privacy.mask(reason) if self._mask else reason
-            self._set_aside.append(SetAside(source=self._source.name, reason=reason))
+            self._set_aside.append(SetAside(source=self._source.name, reason=self._masked(reason)))
+
+    def _masked(self, message: str) -> str:
+        return privacy.mask(message) if self._mask else message
 
     def _check_yield(self) -> None:
         if not (self._present or self._withheld):

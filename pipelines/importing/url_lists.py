@@ -8,7 +8,8 @@ from corpus import media, progress
 from corpus.addresses import is_url
 from corpus.errors import InputError
 from corpus.settings import Source
-from pipelines.importing.columns import Columns, clean
+from pipelines.importing.cells import clean
+from pipelines.importing.columns import Columns
 from pipelines.importing.rows import Row
 from pipelines.importing.text_files import Lines, open_text
 
@@ -47,8 +48,8 @@ def with_urls_as_images(rows: Iterator[Row], columns: Columns, file: str) -> Ite
 
 
 def _lists_images(sample: Sequence[Row], has_captions: bool) -> bool:
-    urls = [url.partition("?")[0].lower() for row in sample for url in row.cells.get("url", ())]
+    urls = [url.partition("?")[0] for row in sample for url in row.cells.get("url", ())]
     filled = {column for row in sample for column in row.cells}
-    if 2 * sum(url.endswith(tuple(media.SUFFIXES)) for url in urls) > len(urls):
+    if 2 * sum(map(media.is_image_name, urls)) > len(urls):
         return True
     return bool(urls) and "title" not in filled and (has_captions or "text" not in filled)

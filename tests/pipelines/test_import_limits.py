@@ -183,8 +183,11 @@ def test_every_row_is_either_kept_or_set_aside(workspace, tmp_path, monkeypatch,
     assert (again.changed, again.set_aside) == (0, report.set_aside)
     aside = [int(re.search(r" row (\d+):", record.reason)[1]) for record in report.set_aside]
     kept = {text: post for post in stored_posts(workspace) for text in post.texts}
+    splits = {}
     for number, row in enumerate(rows, first):
         is_bad = re.search("junk|none|'x'|01/02", str(row)) is not None
+        if not is_bad and row["url"] and row["split"]:
+            is_bad = splits.setdefault(row["url"], row["split"]) != row["split"]
         assert (aside.count(number), row["text"] in kept) == (is_bad, not is_bad)
         for kind in ("image", "image_b"):
             if row[kind] and not is_bad:
