@@ -13,7 +13,7 @@ from pipelines.importing.columns import HEADER_WITHIN_ROWS, Columns, plain
 from pipelines.importing.rows import Row, table_row
 from pipelines.importing.text_files import Lines, open_text
 
-DELIMITERS = ",;\t|"
+DELIMITERS = ",;\t|，"
 
 
 def read(path: Path, source: Source, columns: Columns) -> Iterator[Row]:

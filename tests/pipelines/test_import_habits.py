@@ -41,6 +41,11 @@ def test_a_header_may_be_traditional_or_marked_like_a_form(workspace, folder, he
     assert contents(workspace) == PAIRS
 
 
+def test_full_width_commas_may_separate_the_cells(workspace, folder):
+    run_import(workspace, write(folder / "t.csv", f"图片,正文,说明{ROWS}".replace(",", "，")))
+    assert contents(workspace) == PAIRS
+
+
 @pytest.mark.parametrize(
     ("saved", "given"),
     [
@@ -111,7 +116,7 @@ def test_a_row_with_only_ignored_cells_is_listed_unless_it_is_a_number(workspace
     ("name", "text", "cause"),
     [
         ("t.csv", "img/1.jpg,甲\nimg/2.jpg,内容\nimg/1.jpg,丙", "no header line"),
-        ("t.csv", "图片，正文\nimg/1.jpg，甲", "it has: 图片,正文"),
+        ("t.csv", "相片集,备注\nimg/1.jpg,甲", "it has: 相片集, 备注"),
         ("t.tsv", 'image\ttext\nimg/1.jpg\t"甲\nimg/2.jpg\t长 5"', "row 2: a cell runs on"),
         ("t.csv", "\n", "is empty"),
         ("t.csv", "PK\x03\x04", "is a workbook"),
