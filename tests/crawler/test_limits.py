@@ -8,8 +8,10 @@ import zlib
 
 import pytest
 
+from corpus.ledger import Ledger
 from corpus.reports import read_standing
 from corpus.settings import CrawlSettings
+from corpus.workspace import LEDGERS
 from crawler import limits
 from tests.crawler.test_crawl import by_path, run_crawl
 from tests.crawler.test_embeds import pdf
@@ -60,7 +62,7 @@ def empty_pages(path):
     ("trap", "most"),
     [(month_sheet, 900), (session_loop, 20), (growing_path, 20), (empty_pages, 40)],
 )
-def test_endless_urls_end_and_are_not_walked_again(workspace, site, trap, most):
+def test_endless_urls_end_and_are_not_asked_for_nightly(workspace, site, trap, most):
     site.add_posts(range(3))
     site.pages["/"] += '<a href="/trap/">日历</a>'
     site.pages = Endless(site.pages, lambda path: trap(path.rstrip("/")))
@@ -69,10 +71,8 @@ def test_endless_urls_end_and_are_not_walked_again(workspace, site, trap, most):
     assert len(site.paths) < most
     assert all("repeats earlier pages" in record.reason for record in report.set_aside)
     assert 0 < len(report.set_aside) < 10
-
-    site.requests.clear()
-    run_crawl(workspace, site.url, settings=CrawlSettings(recheck=1))
-    assert len(site.paths) < most / 2 + 10
+    entries = Ledger(workspace.series(LEDGERS, site.url)).entries.values()
+    assert sum(entry.is_hub for entry in entries) < most / 3 + 20
 
 
 def test_depth_is_limited_but_the_length_of_a_list_is_not(workspace, site):
