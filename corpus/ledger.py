@@ -45,6 +45,10 @@ class Entry:
     post: str | None = None
     """The id of the post that it last gave."""
     fingerprint: str | None = None
+    rewritten: str | None = None
+    """Names the wholly different text that it has shown since, which is not yet stored."""
+    listed_on: str | None = None
+    """For an entry that leads away: the id of the list that it was taken from."""
     is_gone: bool = False
     misses: int = 0
     """Visits in a row that gave nothing."""

@@ -59,7 +59,9 @@ def is_labelled(line: str) -> bool:
 
 def is_dateline(line: str) -> bool:
     """A date, with at most a name or a weekday beside it."""
-    is_short = len(re.sub(r"[\d\W]", "", line)) <= 16 and "。" not in line
+    is_short = (
+        len(line) <= MAX_LENGTH and len(re.sub(r"[\d\W]", "", line)) <= 16 and "。" not in line
+    )
     return is_short and bool(_date_in(line)) and not TODAY.search(line)
 
 
@@ -75,7 +77,7 @@ def find_published(lines: Iterable[str], meta: Mapping[str, str]) -> date | None
 
 def author_in(text: str) -> str | None:
     """Of an element that holds the author, with or without a label."""
-    name = find_author([text], {}) or ("" if re.search("[:：]", text) else text)
+    name = find_author([text[:MAX_LENGTH]], {}) or ("" if re.search("[:：]", text) else text)
     return name if 0 < len(name) <= MAX_NAME_LENGTH else None
 
 

@@ -21,8 +21,9 @@ PROSE = 200
 TOKEN = re.compile(r"[\w-]*\d[\w-]*", re.ASCII)
 TOKEN_LENGTH = 8
 MOMENTS = re.compile(
-    r"-?\d+\s*[-/.年:]\s*\d+(\s*[-/.月:]\s*\d+)?|\d+\s*[年月日页]|(星期|周)[一二三四五六日天]|"
-    rf"[一二三四五六七八九十]+月|page\s*\d+|\b({'|'.join(MONTHS)}|(mon|tues|wednes|thurs|fri|satur|"
+    r"-?\d{1,6} ?[-/.年:] ?\d\d?( ?[-/.月:] ?\d\d?)?|\d{1,9} ?[年月日页]|"
+    r"(星期|周)[一二三四五六日天]|"
+    rf"[一二三四五六七八九十]{{1,2}}月|page\s*\d+|\b({'|'.join(MONTHS)}|(mon|tues|wednes|thurs|fri|satur|"
     r"sun)day)[a-z]*\b[\s\d,]*",
     re.IGNORECASE,
 )
@@ -52,7 +53,7 @@ class Echoes:
 
 def is_calendar_sheet(title: str, lines: Iterable[str]) -> bool:
     """A date for a title, and next to no words."""
-    words = (NOT_WORDS.sub("", MOMENTS.sub("", line)) for line in (title, *lines))
+    words = (NOT_WORDS.sub("", MOMENTS.sub("", line[:PROSE])) for line in (title, *lines))
     is_date = title.isdigit() or MOMENTS.search(title)
     return bool(is_date) and sum(len(word) for word in words if len(word) > 2) < 16
 

@@ -33,8 +33,8 @@ class Gallery:
     """What has been fetched for one post."""
 
     page_url: str
-    old: Post | None
-    """The post as it is stored."""
+    stored: dict[str, bytes]
+    """What earlier crawls got, by URL."""
     old_validators: dict[str, Validator]
     media: list[Media] = field(default_factory=list)
     data: dict[str, bytes] = field(default_factory=dict)
@@ -44,11 +44,6 @@ class Gallery:
     failures: list[str] = field(default_factory=list)
     is_worth_rereading: bool = False
     is_worth_retrying: bool = False
-
-    def stored(self, url: str) -> str | None:
-        """The checksum of what an earlier crawl got from a URL."""
-        media = self.old.media if self.old and url != INLINE else ()
-        return next((item.sha256 for item in media if item.url == url), None)
 
     def add(self, url: str, data: bytes, validator: Validator | None = None) -> None:
         if (checksum := sha256(data)) not in self.data:
@@ -84,7 +79,7 @@ class Collector:
         self, page_url: str, article: Article, old: Post | None, entry: Entry
     ) -> Gallery:
         """Raises FetchError where going on would lose part of the stored post."""
-        gallery = Gallery(page_url, old, entry.image_validators)
+        gallery = Gallery(page_url, self._stored_media(old) if old else {}, entry.image_validators)
         pictures = [item for item in article.pictures if all(map(self._is_wanted, item))]
         for number, picture in enumerate(pictures):
             if number >= MAX_POST_IMAGES or gallery.is_full:
@@ -101,11 +96,16 @@ class Collector:
                 await self._add_pdf(gallery, url)
         return gallery
 
+    def _stored_media(self, old: Post) -> dict[str, bytes]:
+        """Read at once, since another URL of the post may replace it while we wait."""
+        data = self._writer.stored_media(old.id, {item.sha256 for item in old.media})
+        return {item.url: data[item.sha256] for item in old.media if item.url != INLINE}
+
     async def _add_picture(self, gallery: Gallery, picture: Picture) -> None:
         """The largest that can be had. A page often names a full size that is not there."""
         for address in picture:
             url = INLINE if address.startswith(INLINE) else address
-            stored = gallery.stored(url)
+            stored = gallery.stored.get(url)
             known = gallery.old_validators.get(url_id(url), {}) if stored else {}
             try:
                 data, validator = await self._read(address, gallery.page_url, known)
@@ -113,16 +113,12 @@ class Collector:
                     continue
             except (FetchError, UnreadableError) as error:
                 if not stored:
-                    gallery.is_worth_retrying |= isinstance(error, OutageError)
-                    if address == picture[-1]:
+                    if address == picture[-1] or isinstance(error, OutageError):
                         gallery.note(f"image {url}", error)
                     continue
                 # The page still shows the image, so the copy from an earlier crawl still stands.
                 data, validator = None, known
-            if data is None:
-                assert gallery.old and stored
-                data = self._writer.stored_media(gallery.old.id, [stored])[stored]
-            gallery.add(url, data, validator)
+            gallery.add(url, data or stored or b"", validator)
             return
 
     async def _add_pdf(self, gallery: Gallery, url: str) -> None:
@@ -130,8 +126,9 @@ class Collector:
             data, _ = await self._read(url, gallery.page_url, {})
             pdf = await read_pdf(data or b"")
         except (FetchError, UnreadableError) as error:
-            if gallery.stored(f"{url}#page=1"):
-                raise OutageError(f"PDF {url}: {error}; the stored post is kept") from None
+            if f"{url}#page=1" in gallery.stored:
+                kind = OutageError if isinstance(error, OutageError) else FetchError
+                raise kind(f"PDF {url}: {error}") from None
             gallery.note(f"PDF {url}", error)
             return
         gallery.lines += pdf.lines
@@ -156,7 +153,9 @@ class Collector:
             except ValueError as error:
                 raise UnreadableError(str(error)) from None
         if not await self._permit(address):
-            raise DisallowedError("its host is out of bounds; sources.image_hosts can allow it")
+            raise DisallowedError(
+                "it is out of bounds; sources.image_hosts can allow a private host"
+            )
         response = await self._fetcher.get(
             Errand(address, self._permit, FILE, page_url, referer=page_url, validator=validator)
         )
@@ -166,7 +165,7 @@ class Collector:
 
     async def _permit(self, url: str) -> bool:
         if self._scope.trusts(url):
-            return True
+            return not self._scope.is_action(url)
         if self._scope.is_loopback:
             return False
         if (host := host_of(url)) not in self._public:

@@ -1,6 +1,7 @@
 """A list's entries that lead to no page of the site: to WeChat, another site or an attachment."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import date
 from typing import NamedTuple
@@ -25,29 +26,35 @@ class Listing(NamedTuple):
 
 def find_listings(page: Page, roles: Roles, is_page: Callable[[str], bool]) -> Iterator[Listing]:
     """Only dated entries count; undated ones are menus and links to friends."""
+    places: Counter[tuple[Box | None, str]] = Counter()
     for number, anchor in enumerate(page.anchors):
         if is_page(anchor.url) or anchor.at in roles.aside:
             continue
-        title = _title(page, anchor)
+        places = places or Counter((box.parent, box.place) for box in page.boxes)
+        shown, tooltip = _shown_title(page, anchor), tidy(anchor.tooltip)
+        title = tooltip if is_cut_short(shown, tooltip) else shown
         nearby = page.anchors[max(0, number - MAX_ENTRY_BLOCKS) : number + MAX_ENTRY_BLOCKS]
         for box in _enclosing(page, anchor) if len(title) >= MIN_TITLE_LENGTH else ():
             rivals = (other for other in nearby if box.holds(other.at) and other.url != anchor.url)
             if any(len(other.label) >= len(anchor.label) for other in rivals):
                 break
             text = " ".join(block.text for block in page.blocks[box.start : box.end])
-            if (published := _date(text.replace(title[:12], "|", 1), title)) and _is_item(box):
+            if (published := _date(text.replace(shown, " ", 1))) and _is_item(box, places):
                 yield Listing(anchor.url, title, published, box)
                 break
 
 
-def _title(page: Page, anchor: Anchor) -> str:
-    """An anchor may hold the date and a summary too, or a title that is cut short."""
+def is_cut_short(title: str, whole: str) -> bool:
+    start = title.rstrip(".…")
+    return bool(start) and whole.startswith(start) and len(whole.rstrip(".…")) > len(start)
+
+
+def _shown_title(page: Page, anchor: Anchor) -> str:
+    """An anchor may hold the date and a summary too."""
     blocks = page.blocks[anchor.at : anchor.at + MAX_ENTRY_BLOCKS]
     lines = [block.text for block in blocks if block.text and block.text in anchor.label]
     worded = (line for line in lines if len(re.sub(r"[\W\d]", "", line)) >= MIN_TITLE_LENGTH)
-    title = TRIMMINGS.sub("", next(worded, anchor.label))
-    tooltip = tidy(anchor.tooltip)
-    return tooltip if title and tooltip.startswith(title.rstrip(".…")) else title
+    return TRIMMINGS.sub("", next(worded, anchor.label)[:MAX_ENTRY_LENGTH])
 
 
 def _enclosing(page: Page, anchor: Anchor) -> Iterator[Box]:
@@ -59,14 +66,12 @@ def _enclosing(page: Page, anchor: Anchor) -> Iterator[Box]:
         box = box.parent
 
 
-def _is_item(box: Box) -> bool:
-    siblings = box.parent.children if box.parent else []
-    has_twin = any(other is not box and other.place == box.place for other in siblings)
+def _is_item(box: Box, places: Counter[tuple[Box | None, str]]) -> bool:
+    has_twin = places[box.parent, box.place] > 1
     return box.tag in ("li", "tr") or (has_twin and box.tag not in ("p", "td"))
 
 
-def _date(text: str, title: str) -> date | None:
-    """The entry's own, and not one that its title or summary speaks of."""
-    text = text.replace(title[12:], "", 1)
-    words = sorted(text.replace("|", " ").split(" "), key=len)
+def _date(text: str) -> date | None:
+    """The entry's own stands alone; one that its summary speaks of does not."""
+    words = sorted(text.split(), key=len)
     return find_split_date(text) or next(filter(None, map(find_date, [*words, text])), None)

@@ -82,7 +82,10 @@ class Memory:
         """A page is asked for in full unless what it last gave is still what is stored."""
         for entry in self.entries.values():
             version = known.get(entry.post or "")
-            if entry.post and (version is None or version.fingerprint != entry.fingerprint):
+            is_ours = version is not None and version.source == source
+            if entry.post and (
+                not version or (is_ours and version.fingerprint != entry.fingerprint)
+            ):
                 entry.is_due, entry.validator = True, {}
                 entry.post = entry.post if version else None
         tracked = {entry.post for entry in self.entries.values()}

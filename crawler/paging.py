@@ -8,6 +8,7 @@ LABEL = re.compile(
     r"(next|prev(ious)?|first|last|older|newer)( (page|posts|entries))?)?\W*",
     re.IGNORECASE,
 )
+MAX_LABEL_LENGTH = 40
 PAGE_NUMBER = re.compile(
     r"[?&](c?page|paged|page_?(no|num|index)|pn)=\d+|page/\d+/?|(?<=index)[_-]?\d+", re.IGNORECASE
 )
@@ -18,7 +19,9 @@ def is_pager_link(url: str, target: str, label: str) -> bool:
     """In doubt it is not one: that costs a request a night, where the opposite misses posts."""
     if url != target and _unnumbered(url) == _unnumbered(target):
         return True
-    return bool(label and LABEL.fullmatch(label)) and _list_name(url) == _list_name(target)
+    return bool(0 < len(label) < MAX_LABEL_LENGTH and LABEL.fullmatch(label)) and _list_name(
+        url
+    ) == _list_name(target)
 
 
 @lru_cache(maxsize=1 << 12)  # a page's own URL, and its menus', come again and again

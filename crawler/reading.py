@@ -13,9 +13,10 @@ from crawler.galleries import Collector, Gallery
 from crawler.listings import Listing, find_listings
 from crawler.page import Page
 from crawler.roles import Roles
+from crawler.scope import Scope
 from crawler.stand_ins import is_stand_in
 from crawler.template import Template
-from crawler.urls import is_file, site_of
+from crawler.urls import is_file
 from crawler.visits import Visit
 
 
@@ -35,11 +36,17 @@ class Reading:
 
 class Reader:
     def __init__(
-        self, source: str, sites: set[str], mask: bool, collector: Collector, writer: BatchWriter
+        self,
+        source: str,
+        scope: Scope,
+        others: list[Scope],
+        mask: bool,
+        collector: Collector,
+        writer: BatchWriter,
     ) -> None:
-        """`sites` are those of every source, whose pages are crawled and not merely listed."""
+        """`others` are the other sources' scopes, whose pages are crawled and not merely listed."""
         self._source = source
-        self._sites = sites
+        self._scope, self._others = scope, others
         self._mask = mask
         self._collector = collector
         self._writer = writer
@@ -54,8 +61,10 @@ class Reader:
             article = None
         own_links = 0 if article and article.published else count_own_links(roles)
         if article is None:
+            longest = {item.url: item for item in sorted(listings, key=lambda it: len(it.title))}
             listed = (
-                self._post(url=url, title=title, published=day) for url, title, day, _ in listings
+                self._post(url=it.url, title=it.title, published=it.published)
+                for it in longest.values()
             )
             return Reading(visit, own_links, listed=tuple(listed))
         old = self._writer.stored(entry.post or url_id(page.url))
@@ -83,7 +92,9 @@ class Reader:
         return mask_post(post) if self._mask else post
 
     def _is_page(self, url: str) -> bool:
-        return site_of(url) in self._sites and not is_file(url)
+        if self._scope.is_on_site(url):
+            return not is_file(url)
+        return any(other.allows(url) for other in self._others)
 
 
 def _is_list(page: Page, article: Article, listings: list[Listing]) -> bool:

@@ -1,6 +1,5 @@
 """Enter each reading in the batch and in the ledger. Only a page that shows a post changes one."""
 
-from collections import Counter
 from dataclasses import replace
 
 from corpus.batches import BatchWriter
@@ -9,13 +8,15 @@ from corpus.marks import Marks
 from corpus.records import Post, url_id
 from crawler.aliases import AliasMerger
 from crawler.failures import GoneError, LimitError, OutageError, WallError
+from crawler.galleries import Gallery
+from crawler.listings import is_cut_short
 from crawler.reading import Reading
-from crawler.stand_ins import asks_for_login, is_gutted, is_rewritten
+from crawler.rewrites import Rewrites
+from crawler.stand_ins import asks_for_login, is_rewritten
 
 RETRIES = 2
 HUB_LINKS = 3
 KEPT = "the stored post is kept"
-GUTTED = f"most of its content is gone; {KEPT} until a crawl with --confirm-removals"
 
 
 class Recorder:
@@ -32,7 +33,7 @@ class Recorder:
         self._writer = writer
         self._forgotten = forgotten
         self._merger = AliasMerger(writer, source)
-        self._rewritten: list[Reading] = []
+        self._rewrites = Rewrites(entries)
         self.done: set[str] = set()
         self.answered = 0
         self.withheld = 0
@@ -44,23 +45,19 @@ class Recorder:
 
     def record(self, reading: Reading) -> None:
         if reading.post and reading.old and is_rewritten(reading.post, reading.old):
-            self._rewritten.append(reading)
+            self._rewrites.hold(reading)
         else:
             self._record(reading)
 
-    def judge_rewrites(self, is_confirmed: bool) -> None:
-        """They are judged together, since several posts never turn into one same text."""
-        pairs = [(item, item.post, item.old) for item in self._rewritten if item.post and item.old]
-        texts = Counter(texts for texts, _ in {(post.texts, old.id) for _, post, old in pairs})
-        for reading, post, old in pairs:
-            if is_confirmed or not (texts[post.texts] > 1 or is_gutted(post, old)):
+    def judge_rewrites(self, is_confirmed: bool, pages_left: int) -> None:
+        """`pages_left` counts those that are held here."""
+        for reading, doubt in self._rewrites.judge(pages_left <= len(self._rewrites)):
+            if is_confirmed or not doubt:
                 self._record(reading)
             else:
-                self._record(replace(reading, post=None, stand_in=post))
+                self._record(replace(reading, post=None, stand_in=reading.post))
                 entry = self._entries[reading.visit.final_url]
-                entry.is_retried = True
-                entry.problems = [f"{post.url}: {GUTTED}"]
-        self._rewritten = []
+                entry.is_retried, entry.problems = True, [f"{reading.visit.final_url}: {doubt}"]
 
     def _record(self, reading: Reading) -> None:
         visit = reading.visit
@@ -113,56 +110,66 @@ class Recorder:
                 entry.problems = entry.problems or [f"{url}: {error}"]
 
     def _record_page(self, reading: Reading, entry: Entry) -> None:
-        visit, gallery = reading.visit, reading.gallery
-        entry.is_walled = bool(reading.stand_in and asks_for_login(reading.stand_in))
+        url, stand_in = reading.visit.final_url, reading.stand_in
+        is_hub = reading.own_links >= HUB_LINKS
+        entry.is_walled = bool(stand_in and asks_for_login(stand_in))
         for listed in reading.listed:
-            self._record_listed(listed)
+            self._record_listed(listed, url_id(url))
         if entry.post and not reading.post:
-            shown = f'"{reading.stand_in.title}"' if reading.stand_in else "no post"
-            self._miss(entry, f"{visit.final_url}: it shows {shown} now")
+            entry.leads_on |= is_hub
+            is_shown = stand_in and not self._forgotten.has_phrase_of(stand_in.title)
+            shown = f'"{stand_in.title}"' if stand_in and is_shown else "no post"
+            self._miss(entry, f"{url}: it shows {shown} now")
             return
         entry.own_links = reading.own_links
-        entry.leads_on = reading.post is None or reading.own_links >= HUB_LINKS
-        entry.is_list |= reading.post is None and reading.own_links > 0
-        entry.misses = entry.misses + 1 if reading.stand_in else 0
-        entry.is_retried = 0 < entry.misses <= RETRIES
-        if reading.stand_in and (reading.stand_in.published or entry.is_walled):
-            entry.problems = [f"{visit.final_url}: it shows a login wall or an error, and no post"]
-        entry.validator = visit.validator if reading.stand_in is None else {}
-        if gallery:
-            entry.problems, entry.image_validators = gallery.failures, gallery.validators
-            entry.is_retried |= gallery.is_worth_retrying
-            entry.validator = {} if gallery.is_worth_rereading else entry.validator
-        post = reading.post and self._forgotten.censor(reading.post)
-        if post and gallery:
-            stored = self._merger.as_stored(post)
-            if self._writer.is_news(stored):
-                self.changed.add(stored.id)
-            if entry.post and entry.post != stored.id:
-                self.in_doubt.add(entry.post)
-                self.drop_url(visit.final_url)
-            self._merger.add(post, gallery.data)
-            entry.post, entry.fingerprint = stored.id, stored.fingerprint
-            self.found.add(stored.id)
-        elif reading.post:
+        entry.leads_on = reading.post is None or is_hub
+        entry.is_list |= reading.post is None and is_hub
+        if stand_in:
+            self._miss(entry, "")
+            if stand_in.published or entry.is_walled:
+                entry.problems = [f"{url}: it shows a login wall or an error, and no post"]
+            return
+        entry.misses, entry.validator = 0, reading.visit.validator
+        if reading.gallery:
+            self._record_post(reading, reading.gallery, entry)
+
+    def _record_post(self, reading: Reading, gallery: Gallery, entry: Entry) -> None:
+        entry.problems, entry.image_validators = gallery.failures, gallery.validators
+        entry.is_retried, entry.rewritten = gallery.is_worth_retrying, None
+        entry.validator = {} if gallery.is_worth_rereading else entry.validator
+        if not reading.post:
+            return
+        if not (post := self._forgotten.censor(reading.post)):
             entry.problems, entry.image_validators = [], {}
             self.withheld += 1
+            return
+        stored = self._merger.as_stored(post)
+        self.found.add(stored.id)
+        known = self._writer.known.get(stored.id)
+        if known and known.source != post.source and entry.fingerprint == stored.fingerprint:
+            return  # another source has the page too, and they would replace each other for ever
+        if self._writer.is_news(stored):
+            self.changed.add(stored.id)
+        if entry.post and entry.post != stored.id:
+            self.in_doubt.add(entry.post)
+            self.drop_url(reading.visit.final_url)
+        self._merger.add(post, gallery.data)
+        entry.post, entry.fingerprint = stored.id, stored.fingerprint
 
-    def _record_listed(self, post: Post) -> None:
-        """Several lists may show an entry, some with its title cut short: the longest stands."""
-        assert post.url
+    def _record_listed(self, post: Post, list_id: str) -> None:
+        """Several lists may show an entry. The first stands, unless it cut the title short."""
         known = self._writer.known.get(post.id)
         if (known and known.source != post.source) or not self._forgotten.censor(post):
             return
-        is_other = known and known.fingerprint != post.fingerprint
-        old = self._writer.stored(post.id) if is_other else None
-        if old and (old.texts or old.media or _length(old.title) >= _length(post.title)):
-            post = old
-        if self._writer.is_news(post):
+        assert post.url
+        entry = self._entries.setdefault(post.url, Entry(is_due=False))
+        old = self._writer.stored(post.id) if self._writer.is_news(post) else post
+        is_correction = entry.listed_on == list_id
+        if old is None or (old != post and (is_correction or is_cut_short(old.title, post.title))):
             self.changed.add(post.id)
             self._writer.add(post, {})
-        entry = self._entries.setdefault(post.url or "", Entry(is_due=False))
-        entry.post, entry.fingerprint = post.id, post.fingerprint
+            entry.listed_on = list_id
+        entry.post, entry.fingerprint = post.id, self._writer.known[post.id].fingerprint
         self.found.add(post.id)
 
     def _record_redirect(self, url: str, target_url: str) -> None:
@@ -182,7 +189,3 @@ class Recorder:
         entry.misses += 1
         entry.is_retried, entry.validator = entry.misses <= RETRIES, {}
         entry.problems = [f"{problem}; {KEPT}"] if entry.post else []
-
-
-def _length(title: str) -> int:
-    return len(title.rstrip(".…"))

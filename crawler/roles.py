@@ -72,7 +72,7 @@ class Roles:
         declared = [page.meta.get(name, "") for name in TITLE_META]
         declared += [page.selected.title or ""]
         declared += [] if template.is_shared(page.title) else [page.title]
-        haystack = "\n".join(map(_letters, declared))
+        haystack = "\n".join(_letters(title[:MAX_TITLE_LENGTH]) for title in declared)
         quoted = self._where(
             lambda b: (
                 len(b.text) <= MAX_TITLE_LENGTH
@@ -92,8 +92,9 @@ class Roles:
         if self.title is not None or not template.is_shared(self._page.title):
             return set()
         headings = self._where(is_heading) - self.furniture - self.linked
-        names = {at for at in headings if self._page.blocks[at].text in self._page.title}
-        return {at for at in names if not (headings - names).isdisjoint(range(at, at + NEAR))}
+        title = self._page.title[:MAX_TITLE_LENGTH]
+        others = {at for at in headings if self._page.blocks[at].text not in title}
+        return {at for at in headings - others if not others.isdisjoint(range(at, at + NEAR))}
 
     def _aside_boxes(self) -> Iterator[Box]:
         """Menus, footers and the like, unless the name is on a wrapper around the post itself."""

@@ -2,7 +2,6 @@
 
 import re
 from functools import lru_cache
-from urllib.parse import urlsplit
 
 from corpus.addresses import is_loopback
 from corpus.settings import Source
@@ -12,8 +11,8 @@ from crawler.urls import CACHED, host_of, is_file, is_login, resolve, site_of
 
 # Followed with the user's cookies, such a link would act in their name.
 ACTIONS = re.compile(
-    r"log_?-?(out|off)|sign_?-?out|delete|remove|cancel|unsubscribe|(?<![a-z])(del|exit|quit|"
-    r"(un)?follow|like|vote|join)(?![a-z])",
+    r"log_?-?(out|off)|sign_?-?out|(delete|remove)(?!d\b)|cancel(?!l?ed|lation)|unsubscribe|"
+    r"(?<![a-z])(del|exit|quit|(un)?follow|like|vote|join)(?![a-z])",
     re.IGNORECASE,
 )
 
@@ -46,6 +45,10 @@ class Scope:
         named = (host.lower().removeprefix("www.") for host in self._source.image_hosts)
         return self.is_on_site(url) or site_of(url) in named
 
+    def is_action(self, url: str) -> bool:
+        has_cookies = self._source.cookies and self.is_on_site(url)
+        return bool(has_cookies and not is_file(url) and ACTIONS.search(url.split("/", 3)[-1]))
+
     def excludes(self, url: str) -> bool:
         return any(pattern.search(url) for pattern in self._source.exclude)
 
@@ -64,6 +67,6 @@ class Scope:
     def _allows(self, url: str) -> bool:
         if not self.is_on_site(url) or is_file(url) or is_login(url) or self.excludes(url):
             return False
-        if self._source.cookies and ACTIONS.search(urlsplit(url)._replace(netloc="").geturl()):
+        if self.is_action(url):
             return False
         return not self._source.scope or any(rule.search(url) for rule in self._source.scope)

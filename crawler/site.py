@@ -57,8 +57,10 @@ class SiteCrawl:
         visitor = Visitor(fetcher, self._scope, self._memory.profiles)
         self._walk = Walk(visitor, self._scope, self._frontier, settings.max_pages)
         collector = Collector(fetcher, self._scope, self._batches, forgotten)
-        sites = {site for other in order.sources for site in Scope(other).sites}
-        self._reader = Reader(source.name, sites, order.mask, collector, self._batches)
+        others = [Scope(other) for other in order.sources if other != source]
+        self._reader = Reader(
+            source.name, self._scope, others, order.mask, collector, self._batches
+        )
         self._sampler = Sampler(self._memory, fetcher)
         self._recorder = Recorder(
             source.name, self._scope.start_urls, entries, self._batches, forgotten
@@ -74,6 +76,7 @@ class SiteCrawl:
             is_complete = not self._pages_left
         except OutOfTimeError as cause:
             turned_away = str(cause)
+            self._judge_rewrites()
         except UnreachableError as cause:
             return SourceReport(name=self._name, error=str(cause), cursor=self._last.cursor)
         recorder, entries = self._recorder, self._memory.entries
@@ -153,7 +156,10 @@ class SiteCrawl:
             is_overdue = self._unsaved_pages >= SAVE_PAGES or self._journal.size >= SAVE_BYTES
             if self._has_published or is_overdue:
                 self._save()
-        self._recorder.judge_rewrites(self._order.confirm_removals)
+        self._judge_rewrites()
+
+    def _judge_rewrites(self) -> None:
+        self._recorder.judge_rewrites(self._order.confirm_removals, self._pages_left)
 
     async def _read(self, visit: Visit) -> Reading:
         assert self._memory.template

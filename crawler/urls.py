@@ -35,7 +35,8 @@ class Base:
 
     def resolve(self, reference: str) -> str | None:
         # The less of the base that takes part, the more pages share the cached answer.
-        reference = reference.strip()
+        if len(reference := reference.strip()) > MAX_URL_LENGTH:
+            return None
         if reference.startswith(("/", "http://", "https://", "javascript:")):
             return _resolve_cached(reference, self._root, self._encoding)
         if reference[:1] in ("", "?", "#", ";"):
@@ -58,8 +59,8 @@ def absolute(reference: str, base: str = "", encoding: str = "utf-8") -> str | N
 
 def resolve(reference: str, base: str = "", encoding: str = "utf-8") -> str | None:
     """Likewise, without what only tracks the visitor."""
-    url = absolute(reference, base, encoding) if len(reference) <= MAX_URL_LENGTH else None
-    return url and canonical(url)
+    url = absolute(reference, base, encoding)
+    return canonical(url) if url and len(url) <= 3 * MAX_URL_LENGTH else None
 
 
 def canonical(url: str, without: Collection[str] = ()) -> str:

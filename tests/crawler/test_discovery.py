@@ -95,6 +95,8 @@ def test_entries_that_lead_away_are_kept_once_and_never_fetched(workspace, site)
         }
         assert run_crawl(workspace, site.url).tally.made == 0
         assert other.requests == []
+        site.pages["/files"] = site.pages["/files"].replace("招生简章全文", "招生简章")
+        assert run_crawl(workspace, site.url).reports[0].changed == 1
 
         other.pages["/s/abc"] = article("春季运动会", PROSE)
         run_crawl(workspace, away)

@@ -92,6 +92,7 @@ def test_cookies_go_to_their_own_site_alone_and_are_stored_nowhere(workspace, si
     ]
     file.write_text("\r\n".join(lines), newline="")
     site.add_posts([1])
+    site.pages["/post/1"] = article("通知", "正文。", "/1.jpg", "/post/delete?id=1")
     site.list_on_home("/post/1", "/user/logout.html", "/deletePost?id=1")
     with Site() as other:
         other.add_posts([2])

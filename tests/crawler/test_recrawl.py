@@ -3,8 +3,10 @@ from email.utils import formatdate
 
 import pytest
 
+from corpus.ledger import Ledger
 from corpus.reports import read_standing
 from corpus.settings import CrawlSettings, Source
+from corpus.workspace import LEDGERS
 from crawler.paging import is_pager_link
 from crawler.step import crawl
 from tests.crawler.test_crawl import by_path
@@ -342,3 +344,54 @@ def test_an_alias_that_shows_another_post_is_an_alias_no_more(workspace, site):
         "/a": (),
         "/copy": (),
     }
+
+
+def test_one_notice_replaces_no_post_wherever_the_crawl_is_cut(workspace, site):
+    def publish(text):
+        site.pages |= {f"/post/{n}": article(f"通知{n}", text.format(n)) for n in range(3)}
+
+    publish("第{}号通知的正文。")
+    site.add_posts([])
+    recrawl(workspace, site)
+    before = stored_posts(workspace)
+    publish("本文已由作者撤回")
+    for _ in range(4):
+        recrawl(workspace, site, max_pages=2)
+    assert stored_posts(workspace) == before
+
+    publish("第{}号通知的正文。")
+    site.pages["/post/0"] = article("通知0", "会议改在周五下午举行")
+    for _ in range(7):
+        recrawl(workspace, site, max_pages=2)
+    assert by_path(workspace)["/post/0"].texts == ("会议改在周五下午举行",)
+
+
+def test_a_busy_page_or_a_notice_does_not_fix_what_a_url_is(workspace, site):
+    site.add_posts(range(4))
+    listing = site.pages["/"]
+    site.list_on_home("/list", "/about")
+    site.pages |= {
+        "/list": article("公告", "栏目调整。"),
+        "/about": '<p>系统繁忙</p><a href="/">返回</a>',
+    }
+    recrawl(workspace, site)
+    site.pages |= {
+        "/list": listing,
+        "/about": "<title>简介</title><h1>简介</h1>" + "师资雄厚。" * 20,
+    }
+    recrawl(workspace, site)
+    assert "/about" in by_path(workspace)
+    assert Ledger(workspace.series(LEDGERS, "site")).entries[f"{site.url}/list"].is_hub
+
+
+def test_two_sources_with_one_page_do_not_replace_each_others_post_for_ever(workspace, site):
+    site.add_posts(range(6))
+    for n in range(6):
+        site.pages[f"/post/{n}"] = article(f"通知{n}", f"第{n}号正文。</p><p>未经许可不得转载。")
+    sources = [
+        Source(name="all", urls=[site.url]),
+        Source(name="one", urls=[site.url], scope=["/post/1"]),
+    ]
+    with workspace.writing() as writer:
+        made = [crawl(writer, [source], CrawlSettings()).tally.made for source in sources * 2]
+    assert made == [1, 1, 0, 0]
