@@ -4,6 +4,7 @@ import json
 import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter
@@ -39,6 +40,8 @@ class Entry:
     look: str = ""
     content: str = ""
     """Hashes by which later pages are seen to repeat this one."""
+    is_fruitful: bool = False
+    """It has led to a page unlike any before."""
     is_echo: bool = False
     has_unfollowed_links: bool = False
     own_links: int = 0
@@ -47,6 +50,8 @@ class Entry:
     fingerprint: str | None = None
     rewritten: str | None = None
     """Names the wholly different text that it has shown since, which is not yet stored."""
+    headline: tuple[str, date | None] | None = None
+    """Its title and date in a list, until it has given a post."""
     listed_on: str | None = None
     """For an entry that leads away: the id of the list that it was taken from."""
     is_gone: bool = False
@@ -106,5 +111,7 @@ class Ledger:
         self.takedowns.update(takedowns)
         self.entries = {url: e for url, e in self.entries.items() if not marks.names_url(url)}
         for entry in self.entries.values():
+            if entry.headline and marks.has_phrase_of(entry.headline[0]):
+                entry.headline = None
             entry.problems = [line for line in entry.problems if not marks.is_mentioned_in(line)]
         self.save()

@@ -4,7 +4,7 @@ import re
 from itertools import takewhile
 
 from crawler.page import Block, Box, Page, box_totals
-from crawler.roles import Roles
+from crawler.roles import COUNTERS, HEADINGS, Roles
 
 DECORATION_NAME = re.compile(r"(logo|icon|banner|avatar|qrcode|[/_-]ewm)[^/]*$", re.IGNORECASE)
 IMAGE_WEIGHT = 50  # in characters of prose
@@ -14,6 +14,31 @@ MAX_CLOSING_LINES = 5
 
 def weight(block: Block) -> int:
     return IMAGE_WEIGHT if block.embed else len(block.text)
+
+
+def selected_body(page: Page, roles: Roles, box: range) -> list[int]:
+    """All that a profile's selector holds, but for what changes by the hour or is on every page."""
+    counters = {at for at in roles.controls if COUNTERS.match(page.blocks[at].text)}
+    return [at for at in box if at not in counters and not _is_stock_picture(page, roles, at)]
+
+
+def is_one_of_sections(page: Page, stretch: range) -> bool:
+    """As on a teacher's page: look-alike boxes, each under a heading."""
+
+    def is_section(box: Box) -> bool:
+        first = page.blocks[box.start] if box.end - box.start > 1 else None
+        return (
+            first is not None
+            and first.box.tag in HEADINGS
+            and not page.blocks[box.start + 1].link_share
+        )
+
+    boxes = (box for box in page.boxes if range(box.start, box.end) == stretch and is_section(box))
+    return any(
+        other is not box and other.place == box.place and is_section(other)
+        for box in boxes
+        for other in (box.parent.children if box.parent else ())
+    )
 
 
 def body_within(page: Page, roles: Roles, box: range, guess: list[int]) -> list[int]:
@@ -42,7 +67,7 @@ def guess_body(page: Page, roles: Roles, title: int | None, without: set[int]) -
     amid = {*range(core[0], core[-1]), *_closing_links(blocks, roles, core)}
     amid -= roles.aside | roles.controls | without
     amid = {at for at in amid if not _is_stock_picture(page, roles, at)}
-    around = {*filter(outer.holds, own), *_lead_images(blocks, roles, outer, title)}
+    around = {*filter(outer.holds, own), *_lead_images(blocks, roles, title)}
     return sorted({*core, *amid, *(at for at in around if not _is_decoration(blocks[at]))})
 
 
@@ -66,11 +91,16 @@ def _closing_links(blocks: list[Block], roles: Roles, core: list[int]) -> list[i
     ]
 
 
-def _lead_images(blocks: list[Block], roles: Roles, outer: Box, title: int | None) -> list[int]:
-    """Pictures above the title, where the post's box starts with them."""
-    above = range(outer.start, title or 0)
-    if outer.tag in ("html", "body") or not roles.own.issuperset(above):
-        return []
+def _lead_images(blocks: list[Block], roles: Roles, title: int | None) -> list[int]:
+    """Pictures above or beside the title, where a box holds nothing else before it."""
+    above: list[int] = []
+    box = None if title is None else blocks[title].box
+    while (
+        box
+        and box.tag not in ("html", "body")
+        and roles.own.issuperset(range(box.start, title or 0))
+    ):
+        above, box = list(range(box.start, title or 0)), box.parent
     return [at for at in above if blocks[at].embed]
 
 

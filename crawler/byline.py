@@ -28,6 +28,7 @@ AUTHOR = re.compile(
     re.IGNORECASE,
 )
 EVENT = re.compile(r"时\s*间\s*[:：]|\d:\d\d\s*[-~—至]")
+DEADLINE = re.compile(r"(?!.{,6}(时\s*间|日\s*期|date|发|更新))\D{2,8}[:：]\s*\d{4}", re.IGNORECASE)
 TODAY = re.compile(r"今[天日]|(当前|现在|北京)(时间|日期|是)|today", re.IGNORECASE)
 DATE_META = ("article:published_time", "pubdate", "publishdate", "dc.date", "datepublished", "time")
 AUTHOR_META = ("byline", "article:author", "author", "dc.creator")
@@ -62,7 +63,7 @@ def is_dateline(line: str) -> bool:
     is_short = (
         len(line) <= MAX_LENGTH and len(re.sub(r"[\d\W]", "", line)) <= 16 and "。" not in line
     )
-    return is_short and bool(_date_in(line)) and not TODAY.search(line)
+    return is_short and bool(_date_in(line)) and not TODAY.search(line) and not DEADLINE.match(line)
 
 
 def is_event(dateline: str) -> bool:

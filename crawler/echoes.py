@@ -1,61 +1,68 @@
 """End calendars, session loops and other endless URLs, by noticing that their pages repeat.
 
 A page is an *echo* if it is a twin of an earlier one, or if many earlier ones are like it but for
-dates and numbers. An echo's links are not followed. Real lists and posts differ in their words.
+dates and numbers and have led to nothing new. An echo's links are not followed.
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache
 
-from corpus.dates import MONTHS
-from corpus.digests import digest
 from corpus.ledger import Entry
+from crawler.likeness import TOKEN, content_of, has_prose, look_of
 from crawler.page import Page
 
 ALIKE_PAGES = 25
-SHORT_LINE = 80
-TAGGED_LINE = 200
-PROSE = 200
-TOKEN = re.compile(r"[\w-]*\d[\w-]*", re.ASCII)
-TOKEN_LENGTH = 8
-MOMENTS = re.compile(
-    r"-?\d{1,6} ?[-/.年:] ?\d\d?( ?[-/.月:] ?\d\d?)?|\d{1,9} ?[年月日页]|"
-    r"(星期|周)[一二三四五六日天]|"
-    rf"[一二三四五六七八九十]{{1,2}}月|page\s*\d+|\b({'|'.join(MONTHS)}|(mon|tues|wednes|thurs|fri|satur|"
-    r"sun)day)[a-z]*\b[\s\d,]*",
-    re.IGNORECASE,
-)
-NOT_WORDS = re.compile(r"[\W\d_]+")
 
 
 class Echoes:
     def __init__(self, entries: Mapping[str, Entry]) -> None:
         originals = [entry for entry in entries.values() if entry.look and not entry.is_echo]
-        self._looks = Counter(entry.look for entry in originals)
+        self._entries = entries
+        self._looks = {entry.look for entry in originals}
         self._contents = {entry.content for entry in originals}
+        self._barren = Counter(entry.look for entry in originals if not entry.is_fruitful)
+        self._origins: dict[str, Entry] = {}
+        self._waiting: defaultdict[str, deque[Page]] = defaultdict(deque)
+        self.released: list[Page] = []
+        """Echoes no longer, since pages like them have led to something new. Only their links."""
 
-    def judge(self, page: Page, entry: Entry, has_new_links: bool) -> None:
+    def judge(self, page: Page, has_new_links: bool) -> None:
         """A page that has once been an original stays one, whatever an outage makes it show."""
+        entry, origin = self._entries[page.url], self._origins.pop(page.url, None)
         if page.is_signpost or (entry.look and not entry.is_echo):
             return
-        if not has_new_links and _has_prose(page):  # most posts; there is nothing to hold back
+        if not has_new_links and has_prose(page):  # most posts; there is nothing to hold back
             entry.is_echo = False
+            self._credit(origin)
             return
-        entry.look, entry.content = _look(page), _content(page)
-        is_twin = has_new_links and entry.content in self._contents
-        entry.is_echo = is_twin or self._looks[entry.look] >= ALIKE_PAGES
-        if not entry.is_echo:
-            self._looks[entry.look] += 1
-            self._contents.add(entry.content)
+        entry.look, entry.content = look_of(page), content_of(page)
+        if entry.look not in self._looks:
+            self._looks.add(entry.look)
+            self._credit(origin)
+        if has_new_links and entry.content in self._contents:
+            entry.is_echo = True
+        elif self._barren[entry.look] >= ALIKE_PAGES:
+            entry.is_echo = True
+            self._waiting[entry.look].extend([Page(page.url, page.links)] * has_new_links)
+        else:
+            self._accept(entry)
 
+    def note_links(self, origin: Entry, links: Iterable[str]) -> None:
+        self._origins.update(dict.fromkeys(links, origin))
 
-def is_calendar_sheet(title: str, lines: Iterable[str]) -> bool:
-    """A date for a title, and next to no words."""
-    words = (NOT_WORDS.sub("", MOMENTS.sub("", line[:PROSE])) for line in (title, *lines))
-    is_date = title.isdigit() or MOMENTS.search(title)
-    return bool(is_date) and sum(len(word) for word in words if len(word) > 2) < 16
+    def _accept(self, entry: Entry) -> None:
+        entry.is_echo = False
+        self._barren[entry.look] += 1
+        self._contents.add(entry.content)
+
+    def _credit(self, entry: Entry | None) -> None:
+        if entry and entry.look and not entry.is_fruitful:
+            entry.is_fruitful = True
+            self._barren[entry.look] -= 1
+            if waiting := self._waiting.get(entry.look):
+                self.released.append(waiting.popleft())
+                self._accept(self._entries[self.released[-1].url])
 
 
 def describe_unfollowed(entries: Mapping[str, Entry], max_depth: int) -> Iterator[str]:
@@ -73,38 +80,3 @@ def describe_unfollowed(entries: Mapping[str, Entry], max_depth: int) -> Iterato
             else f"it lies at the limit of {max_depth} links deep (crawl.max_depth)"
         )
         yield f"{urls[0]}{more}: its links were not followed, since {why}"
-
-
-def _has_prose(page: Page) -> bool:
-    return sum(len(block.text) for block in page.blocks if len(block.text) > SHORT_LINE) > PROSE
-
-
-def _content(page: Page) -> str:
-    """The same for one page under two sessions, or under a path that keeps growing."""
-    addresses = (*page.links, *(block.embed for block in page.blocks if not block.text))
-    ends = (address.rstrip("/").rpartition("/")[2] for address in addresses)
-    lines = (page.title, *(block.text for block in page.blocks), *ends)
-    return digest([_untagged(line) if len(line) < TAGGED_LINE else line for line in lines])[:16]
-
-
-def _look(page: Page) -> str:
-    lines = {
-        _gist(block.text, block.link_share > 0.5)
-        if 0 < len(block.text) < SHORT_LINE
-        else block.text or block.embed.rpartition("/")[2]
-        for block in page.blocks
-    }
-    return digest(sorted(lines))[:16]
-
-
-@lru_cache(maxsize=1 << 12)
-def _gist(line: str, is_link: bool) -> str:
-    """Numbers count only in a headline or a sentence."""
-    line = _untagged(MOMENTS.sub("", line))
-    words = NOT_WORDS.sub("", line)
-    return line if "。" in line or (is_link and len(words) >= 4) else words
-
-
-@lru_cache(maxsize=1 << 12)
-def _untagged(line: str) -> str:
-    return TOKEN.sub(lambda found: found[0] * (len(found[0]) < TOKEN_LENGTH), line)

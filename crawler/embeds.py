@@ -32,7 +32,7 @@ def picture_addresses(image: etree._Element, base: Base, linked: str | None) -> 
 
     shown, source_set = first(SHOWN), first(SOURCE_SETS)
     is_placeholder = not shown or shown.startswith(INLINE)
-    if not source_set and is_placeholder:
+    if not source_set:
         sources = (tag for frame in image.iterancestors("picture") for tag in frame.iter("source"))
         source_set = next((tag.get("srcset", "") for tag in sources), "")
     is_lightbox = linked and suffix_of(linked) in SUFFIXES
@@ -81,6 +81,14 @@ def embedded_pdf(element: etree._Element, base: Base) -> str | None:
 def _query_values(url: str) -> Iterator[str]:
     for values in parse_qs(urlsplit(url).query).values():
         yield from values
+
+
+def lift_fallback_images(root: etree._Element) -> None:
+    """A lazy loader may name its image only for browsers without scripts."""
+    for fallback in list(root.iter("noscript")):
+        for image in list(fallback.iter("img")):
+            image.tail = None
+            fallback.addprevious(image)
 
 
 def mark_scripted_pdfs(root: etree._Element) -> None:

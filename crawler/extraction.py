@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from datetime import date
 
 from crawler import byline
-from crawler.body import body_within, guess_body, weight
-from crawler.echoes import is_calendar_sheet
+from crawler.body import body_within, guess_body, is_one_of_sections, selected_body, weight
 from crawler.layout import Example, find_body, learn_layouts
+from crawler.likeness import is_calendar_sheet
 from crawler.page import Block, Page, Picture
 from crawler.profile import matches
-from crawler.roles import TITLE_META, Roles, is_heading, names_the_site
+from crawler.roles import HEADINGS, TITLE_META, Roles, is_heading, names_the_site
 from crawler.template import Template, find_furniture
 
 VERSION = 2
@@ -87,7 +87,7 @@ def _divide(
     byline_at = [] if title is None else _byline(page, roles, title, box or range(0))
     lines = [blocks[at].text for at in byline_at]
     if page.selected.body:
-        body = [at for at in page.selected.body if blocks[at].text or at not in roles.furniture]
+        body = selected_body(page, roles, page.selected.body)
     else:
         body = guess_body(page, roles, title, without=set(byline_at))
         box = box if box is not None and _fits(page, box, body) else None
@@ -124,7 +124,9 @@ def _title_text(page: Page, at: int | None) -> str:
 
 
 def _fits(page: Page, box: range, guess: list[int]) -> bool:
-    """Not if much more text stands outside the box than any summary would have."""
+    """Not if it is one section of several, or much more text stands outside than a summary has."""
+    if is_one_of_sections(page, box):
+        return False
     outside = sum(len(page.blocks[at].text) for at in guess if at not in box)
     return outside <= max(MAX_SUMMARY_LENGTH, sum(weight(page.blocks[at]) for at in box) / 3)
 
@@ -170,9 +172,11 @@ def _title_by_layout(blocks: list[Block], roles: Roles) -> int | None:
             continue
         if byline.is_labelled(block.text) or byline.is_dateline(block.text):
             is_near = heading is not None and at - heading <= 2  # a subtitle may stand between
-            is_byline = (
-                byline.is_labelled(block.text) and at - 1 in roles.own and blocks[at - 1].text
+            # Many lectures share one title, which is then taken for furniture.
+            may_be_title = at - 1 in roles.own or (
+                at > 0 and blocks[at - 1].box.tag in HEADINGS and at - 1 not in roles.linked
             )
+            is_byline = byline.is_labelled(block.text) and may_be_title and blocks[at - 1].text
             if is_byline and not is_near:
                 return at - 1
             if heading is not None:

@@ -17,6 +17,7 @@ from corpus.records import url_id
 from crawler.downloader import Downloader, Wanted
 from crawler.failures import (
     DisallowedError,
+    ElsewhereError,
     FetchError,
     GoneError,
     LimitError,
@@ -110,7 +111,9 @@ class Fetcher:
             if target and is_login(target):
                 raise WallError(f"it redirects to the login page {shown}")
             if target is None or not await errand.permit(canonical(target)):
-                raise DisallowedError(f"it redirects to {shown}, which is out of bounds")
+                raise ElsewhereError(
+                    f"it redirects to {shown}, which is out of bounds", target and canonical(target)
+                )
             errand = replace(errand, url=target, validator={})
         raise LimitError(f"it is over the limit of {MAX_REDIRECTS} redirects")
 

@@ -124,7 +124,8 @@ def _describe(tag: str, classes: str, identifier: str) -> tuple[str, str]:
 
 
 def _is_hidden(element: etree._Element) -> bool:
+    """Not the head: where there is no `<body>` tag, the parser leaves `<main>` in it."""
     style = element.get("style")
-    return element.tag in ("head", "title") or bool(
+    return element.tag == "title" or bool(
         style and "none" in style.lower() and HIDDEN.search(style)
     )

@@ -107,6 +107,11 @@ class Frontier:
         return True
 
     def follow(self, page: Page) -> None:
+        self._follow(page)
+        while self._echoes.released:
+            self._follow(self._echoes.released.pop())
+
+    def _follow(self, page: Page) -> None:
         entry = self.entries[page.url]
         links = [
             link
@@ -114,7 +119,7 @@ class Frontier:
             if link != page.url and self._admits(link) and self._scope.leads(page.url, link)
         ]
         unknown = [link for link in links if link not in self.entries]
-        self._echoes.judge(page, entry, bool(unknown))
+        self._echoes.judge(page, bool(unknown))
         entry.has_unfollowed_links = bool(unknown) and (
             entry.is_echo or entry.depth >= self._max_depth
         )
@@ -131,6 +136,7 @@ class Frontier:
             # A sitemap names a list's later pages too, which does not make them hubs.
             target.is_paged &= link in pagers or entry.is_map
             target.depth = min(target.depth, entry.depth + 1)
+        self._echoes.note_links(entry, unknown)
         self._add(unknown)
         if entry.is_hub:  # tonight's news goes before any backlog
             self._queue.rotate(len(unknown))

@@ -15,6 +15,7 @@ NAVIGATION = re.compile(
 )
 MAP_URL = re.compile(r"/(rss|atom|feed|sitemap)[\w-]*\.xml$", re.IGNORECASE)
 MAP_TYPES = ("application/rss+xml", "application/atom+xml")
+ADDRESS = re.compile(r"(https?:|\.*)/|[\w/-]*(\.[a-z]{3,5}$|\.[a-z]{3,5}\?|\?\w+=)")
 SHORT_SCRIPT = 500
 CLICKABLE = etree.XPath("//*[@onclick]")
 
@@ -23,6 +24,10 @@ def find_links(root: etree._Element, base: Base) -> dict[str, str]:
     """Each with the text of its shortest anchor."""
     references = [(tag.get("href", ""), tag) for tag in root.iter("a", "area")]
     references += [(f"javascript:{tag.get('onclick')}", tag) for tag in CLICKABLE(root)]
+    options = (
+        tag for menu in root.iter("select") if menu.get("onchange") for tag in menu.iter("option")
+    )
+    references += [(value, tag) for tag in options if ADDRESS.match(value := tag.get("value", ""))]
     links: dict[str, str] = {}
     for reference, tag in references:
         if reference.startswith("javascript:"):

@@ -1,8 +1,8 @@
-"""A list's entries that lead to no page of the site: to WeChat, another site or an attachment."""
+"""A list's dated entries. Of those that lead to another site or a file, no more is known."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import date
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from crawler.roles import MAX_ENTRY_LENGTH, Roles
 
 MIN_TITLE_LENGTH = 4
 MAX_ENTRY_BLOCKS = 12
+MONTH_AND_DAY = re.compile(r"(?<![\w./-])(0[1-9]|1[0-2])[-/月][0-3]\d日?(?![\w./-])")
 _STAMP = r"[\[(（【]?\d{4}[-/.]\d\d?[-/.]\d\d?[\])）】]?"
 TRIMMINGS = re.compile(rf"^[\s·•>»]*({_STAMP})?\s*|\s*{_STAMP}$")
 
@@ -20,15 +21,16 @@ TRIMMINGS = re.compile(rf"^[\s·•>»]*({_STAMP})?\s*|\s*{_STAMP}$")
 class Listing(NamedTuple):
     url: str
     title: str
-    published: date
+    published: date | None
+    """None where the list gives no year."""
     box: Box
 
 
-def find_listings(page: Page, roles: Roles, is_page: Callable[[str], bool]) -> Iterator[Listing]:
+def find_listings(page: Page, roles: Roles) -> Iterator[Listing]:
     """Only dated entries count; undated ones are menus and links to friends."""
     places: Counter[tuple[Box | None, str]] = Counter()
     for number, anchor in enumerate(page.anchors):
-        if is_page(anchor.url) or anchor.at in roles.aside:
+        if anchor.at in roles.aside:
             continue
         places = places or Counter((box.parent, box.place) for box in page.boxes)
         shown, tooltip = _shown_title(page, anchor), tidy(anchor.tooltip)
@@ -39,7 +41,9 @@ def find_listings(page: Page, roles: Roles, is_page: Callable[[str], bool]) -> I
             if any(len(other.label) >= len(anchor.label) for other in rivals):
                 break
             text = " ".join(block.text for block in page.blocks[box.start : box.end])
-            if (published := _date(text.replace(shown, " ", 1))) and _is_item(box, places):
+            rest = text.replace(shown, " ", 1)
+            published = _date(rest)
+            if (published or MONTH_AND_DAY.search(rest)) and _is_item(box, places):
                 yield Listing(anchor.url, title, published, box)
                 break
 

@@ -3,6 +3,7 @@
 import gzip
 import io
 import zlib
+from codecs import BOM_UTF8
 from contextlib import suppress
 
 from lxml import etree
@@ -19,8 +20,13 @@ def parse_map(url: str, data: bytes) -> Page:
     base = Base(url)
     links: dict[str, str] = {}
     maps: list[str] = []
+    data = _unpacked(data).removeprefix(BOM_UTF8).lstrip()
+    if data.startswith(b"http"):  # a sitemap may be a URL a line
+        links = dict.fromkeys(
+            filter(None, map(base.resolve, data.decode(errors="replace").split())), ""
+        )
     entries = etree.iterparse(
-        io.BytesIO(_unpacked(data).lstrip()),
+        io.BytesIO(data),
         tag=("{*}url", "{*}sitemap", "{*}item", "{*}entry"),
         recover=True,
         resolve_entities=False,

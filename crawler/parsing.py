@@ -7,7 +7,7 @@ from lxml import etree
 
 from corpus.dates import find_date
 from crawler.byline import author_in
-from crawler.embeds import mark_scripted_pdfs
+from crawler.embeds import lift_fallback_images, mark_scripted_pdfs
 from crawler.failures import LimitError
 from crawler.flattening import Flattener, text_of
 from crawler.limits import MAX_TAGS
@@ -40,6 +40,7 @@ def parse_page(
     forwards = find_forwards(root, base, meta.get("refresh", ""))
     links = dict.fromkeys(forwards, "") | find_links(root, base)
     mark_scripted_pdfs(root)
+    lift_fallback_images(root)
     etree.strip_elements(root, *UNSEEN_TAGS, with_tail=False)
     if profile:
         links = profile.revise_links(url, html, links)

@@ -112,6 +112,8 @@ class Profiles:
     def __init__(self, folder: Path | None = None, chosen: str | None = None) -> None:
         if folder and not folder.is_dir():
             raise InputError(f"crawl.profiles: {folder} is not a folder")
+        if misnamed := folder and next(folder.glob("*.toml.txt"), None):
+            raise InputError(f"profile {misnamed}: its name must end in .toml")
         found: dict[str, Profile] = {}
         for profile in (*_read_folder(folder), *_built_in()):
             found.setdefault(profile.name, profile)
@@ -139,6 +141,7 @@ def _read_folder(folder: Path | None) -> Iterator[Profile]:
             yield Profile.model_validate({"name": file.stem} | fields)
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-            raise InputError(f"profile {file}: {'; '.join(faults)}") from None
+            keys = ", ".join(key for key in Profile.model_fields if key != "name")
+            raise InputError(f"profile {file}: {'; '.join(faults)} (its keys are {keys})") from None
         except (OSError, ValueError) as error:
             raise InputError(f"profile {file}: cannot read it as UTF-8 TOML ({error})") from None

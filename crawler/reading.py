@@ -1,6 +1,7 @@
 """Turn a visit into a post with its images, or into the entries of a list."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import date
 from typing import Any
 
 from corpus.batches import BatchWriter
@@ -31,6 +32,8 @@ class Reading:
     old: Post | None = None
     listed: tuple[Post, ...] = ()
     """Entries that are not fetched: a title, a date and a link."""
+    headlines: dict[str, tuple[str, date | None]] = field(default_factory=dict)
+    """Of all entries, by their URLs."""
     error: FetchError | None = None
 
 
@@ -56,17 +59,15 @@ class Reader:
             return Reading(visit, error=visit.error)
         roles = Roles(page, template)
         article = extract(page, roles)
-        listings = list(find_listings(page, roles, self._is_page))
-        if article and _is_list(page, article, listings):
+        may_be_list = article is None or article.box is None
+        listings = list(find_listings(page, roles)) if may_be_list else []
+        if article and _is_list(
+            page, article, [it for it in listings if not self._is_page(it.url)]
+        ):
             article = None
         own_links = 0 if article and article.published else count_own_links(roles)
         if article is None:
-            longest = {item.url: item for item in sorted(listings, key=lambda it: len(it.title))}
-            listed = (
-                self._post(url=it.url, title=it.title, published=it.published)
-                for it in longest.values()
-            )
-            return Reading(visit, own_links, listed=tuple(listed))
+            return self._read_list(visit, own_links, listings)
         old = self._writer.stored(entry.post or url_id(page.url))
         old = old if (old and old.source == self._source) or entry.post else None
         try:
@@ -87,6 +88,15 @@ class Reader:
         has_content = post.texts or post.media or post.published
         return Reading(visit, own_links, post if has_content else None, gallery, old=old)
 
+    def _read_list(self, visit: Visit, own_links: int, listings: list[Listing]) -> Reading:
+        fullest = sorted(listings, key=lambda it: (it.published is not None, len(it.title)))
+        entries = {
+            url: self._post(url=url, title=title, published=day) for url, title, day, _ in fullest
+        }
+        away = tuple(post for url, post in entries.items() if not self._is_page(url))
+        headlines = {url: (post.title, post.published) for url, post in entries.items()}
+        return Reading(visit, own_links, listed=away, headlines=headlines)
+
     def _post(self, **fields: Any) -> Post:
         post = Post(source=self._source, **fields)
         return mask_post(post) if self._mask else post
@@ -99,7 +109,7 @@ class Reader:
 
 def _is_list(page: Page, article: Article, listings: list[Listing]) -> bool:
     """A list of attachments reads like prose, and its first date like a byline."""
-    if article.box is not None or len(listings) < 2:
+    if len(listings) < 2:
         return False
     rest = article.body.difference(*(range(item.box.start, item.box.end) for item in listings))
     return sum(len(page.blocks[at].text) or 100 for at in rest) < 40

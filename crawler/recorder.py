@@ -7,12 +7,20 @@ from corpus.ledger import Entry
 from corpus.marks import Marks
 from corpus.records import Post, url_id
 from crawler.aliases import AliasMerger
-from crawler.failures import GoneError, LimitError, OutageError, WallError
+from crawler.failures import (
+    ElsewhereError,
+    GarbledError,
+    GoneError,
+    LimitError,
+    OutageError,
+    WallError,
+)
 from crawler.galleries import Gallery
 from crawler.listings import is_cut_short
 from crawler.reading import Reading
 from crawler.rewrites import Rewrites
-from crawler.stand_ins import asks_for_login, is_rewritten
+from crawler.scope import Scope
+from crawler.stand_ins import is_rewritten, is_wall
 
 RETRIES = 2
 HUB_LINKS = 3
@@ -23,12 +31,12 @@ class Recorder:
     def __init__(
         self,
         source: str,
-        start_urls: list[str],
+        scope: Scope,
         entries: dict[str, Entry],
         writer: BatchWriter,
         forgotten: Marks,
     ) -> None:
-        self._start_urls = start_urls
+        self._source, self._scope = source, scope
         self._entries = entries
         self._writer = writer
         self._forgotten = forgotten
@@ -101,20 +109,37 @@ class Recorder:
         if entry.is_gone and entry.post:
             entry.is_retried = True  # until its post is removed, or it returns
             self.in_doubt.add(entry.post)
+        elif entry.headline and isinstance(error, ElsewhereError) and self._leads_away(error):
+            title, published = entry.headline
+            self._record_listed(
+                Post(self._source, error.target, title=title, published=published), url_id(url)
+            )
         elif isinstance(error, OutageError):
             entry.is_retried, entry.problems = True, [f"{url}: {error}"]
         else:
             self._miss(entry, f"{url}: {error}")
             entry.leads_on &= entry.is_retried or not entry.is_gone
-            if url in self._start_urls or entry.is_walled or isinstance(error, LimitError):
+            is_refusal = isinstance(error, (LimitError, GarbledError))
+            if url in self._scope.start_urls or entry.is_walled or is_refusal or entry.headline:
                 entry.problems = entry.problems or [f"{url}: {error}"]
+
+    def _leads_away(self, error: ElsewhereError) -> bool:
+        return error.target is not None and not self._scope.is_on_site(error.target)
 
     def _record_page(self, reading: Reading, entry: Entry) -> None:
         url, stand_in = reading.visit.final_url, reading.stand_in
         is_hub = reading.own_links >= HUB_LINKS
-        entry.is_walled = bool(stand_in and asks_for_login(stand_in))
+        entry.is_walled = bool(stand_in and is_wall(stand_in))
         for listed in reading.listed:
             self._record_listed(listed, url_id(url))
+        for link, headline in reading.headlines.items():
+            target = self._entries.get(link)
+            if (
+                target
+                and target.is_due
+                and not (target.post or self._forgotten.has_phrase_of(headline[0]))
+            ):
+                target.headline = headline
         if entry.post and not reading.post:
             entry.leads_on |= is_hub
             is_shown = stand_in and not self._forgotten.has_phrase_of(stand_in.title)
@@ -126,19 +151,26 @@ class Recorder:
         entry.is_list |= reading.post is None and is_hub
         if stand_in:
             self._miss(entry, "")
-            if stand_in.published or entry.is_walled:
+            if stand_in.published or entry.is_walled or entry.headline:
                 entry.problems = [f"{url}: it shows a login wall or an error, and no post"]
             return
-        entry.misses, entry.validator = 0, reading.visit.validator
+        entry.misses = 0
+        entry.validator = {} if entry.has_unfollowed_links else reading.visit.validator
+        if entry.headline and not (reading.post or reading.own_links):
+            entry.problems = [f"{url}: a list has it as an entry, but it shows no post"]
         if reading.gallery:
             self._record_post(reading, reading.gallery, entry)
 
     def _record_post(self, reading: Reading, gallery: Gallery, entry: Entry) -> None:
-        entry.problems, entry.image_validators = gallery.failures, gallery.validators
+        entry.problems, entry.image_validators = (
+            entry.problems + gallery.failures,
+            gallery.validators,
+        )
         entry.is_retried, entry.rewritten = gallery.is_worth_retrying, None
         entry.validator = {} if gallery.is_worth_rereading else entry.validator
         if not reading.post:
             return
+        entry.headline = None
         if not (post := self._forgotten.censor(reading.post)):
             entry.problems, entry.image_validators = [], {}
             self.withheld += 1
@@ -164,8 +196,11 @@ class Recorder:
         assert post.url
         entry = self._entries.setdefault(post.url, Entry(is_due=False))
         old = self._writer.stored(post.id) if self._writer.is_news(post) else post
-        is_correction = entry.listed_on == list_id
-        if old is None or (old != post and (is_correction or is_cut_short(old.title, post.title))):
+        is_correction = entry.listed_on == list_id or (old and not old.published and post.published)
+        if old is None or (
+            old != post
+            and (is_correction or (is_cut_short(old.title, post.title) and post.published))
+        ):
             self.changed.add(post.id)
             self._writer.add(post, {})
             entry.listed_on = list_id

@@ -19,11 +19,14 @@ ASIDE_NAMES = re.compile(
     r"(?<![a-z])(nav|navbar|menu|header|foot|footer|sidebar|breadcrumbs?|crumbs?|comments?|share|"
     r"related|banner|logo|copyright|pagination|pager|paging|tags)(?![a-z])"
 )
+COUNTERS = re.compile(
+    r"(本文|共|已|被)*(浏览|阅读|点击|访问)(次数|量|数|了)?\s*[:：(（]?\s*\d*\s*[次)）]?$|"
+    rf"(已有)?\s*{COUNTER}$"
+)
 CONTROLS = re.compile(
-    r"[«<【\[]?\s*[上下前后]一[篇条页]\s*([:：】\]]|(?<=\s)|没有|无$|$)|(您|你)?(的|当前|现在|所在)的?位置|"
-    r"(网站)?[首主]页\s*[>›»→]|分享到?\s*[:：]|"
-    r"[【\[]\s*(关闭|打印)|(浏览|阅读|点击|访问)(次数|量|数)?\s*[:：(（]?\s*\d*\s*[次)）]?$|"
-    rf"(已有)?\s*{COUNTER}$|(发表|添加)评论|评论\s*[(（]\s*\d"
+    r"[«<【\[]?\s*[上下前后]一[篇条页]\s*([:：】\]]|(?<=\s)|没有|无$|$)|"
+    r"(您|你)?(的|当前|现在|所在)的?位置|(网站)?[首主]页\s*[>›»→]|分享到?\s*[:：]|"
+    rf"[【\[]\s*(关闭|打印)|(发表|添加)评论|评论\s*[(（]\s*\d|{COUNTERS.pattern}"
 )
 MAX_CONTROL_LENGTH = 100
 MAX_ENTRY_LENGTH = 600
@@ -61,7 +64,7 @@ class Roles:
         for layout in self.layouts:
             blocks = enumerate(self._page.blocks)
             placed = {at for at, block in blocks if block.text and block.box.place == layout.title}
-            placed -= self.furniture | self.linked
+            placed = (placed - self.linked - self.furniture) or (placed - self.linked)
             if len(placed) == 1 and find_body(self._page, min(placed), [layout]) is not None:
                 return min(placed)
         return None

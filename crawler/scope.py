@@ -15,6 +15,7 @@ ACTIONS = re.compile(
     r"(?<![a-z])(del|exit|quit|(un)?follow|like|vote|join)(?![a-z])",
     re.IGNORECASE,
 )
+ACTION_LABELS = re.compile(r"\W*(安全)?(退出|注销|登出|删除|取消|关注|点?赞|加入|收藏)\w{,2}\W*")
 
 Areas = dict[str, Area | None]
 """By start URL."""
@@ -48,6 +49,11 @@ class Scope:
     def is_action(self, url: str) -> bool:
         has_cookies = self._source.cookies and self.is_on_site(url)
         return bool(has_cookies and not is_file(url) and ACTIONS.search(url.split("/", 3)[-1]))
+
+    def without_actions(self, links: dict[str, str]) -> dict[str, str]:
+        if not self._source.cookies:
+            return links
+        return {link: label for link, label in links.items() if not ACTION_LABELS.fullmatch(label)}
 
     def excludes(self, url: str) -> bool:
         return any(pattern.search(url) for pattern in self._source.exclude)

@@ -62,9 +62,7 @@ class SiteCrawl:
             source.name, self._scope, others, order.mask, collector, self._batches
         )
         self._sampler = Sampler(self._memory, fetcher)
-        self._recorder = Recorder(
-            source.name, self._scope.start_urls, entries, self._batches, forgotten
-        )
+        self._recorder = Recorder(source.name, self._scope, entries, self._batches, forgotten)
         self._removals = Removals(entries, self._recorder)
         self._has_published = False
         self._unsaved_pages = 0

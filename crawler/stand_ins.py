@@ -14,11 +14,14 @@ EXCUSES = re.compile(
     r"unavailable|maintenance|captcha|loading|timed? ?out)\b",
     re.IGNORECASE,
 )
-# No real notice is this short and says this.
 REFUSALS = re.compile(
     r"登[录陆]后|请先登[录陆]|(页面|内容|文章|信息)(不存在|已被?删除)|密码保护|无权|没有权限|"
     r"password.protected|not found|access denied",
     re.IGNORECASE,
+)
+THIS_PAGE = re.compile(r"[本该此全][文页帖]|内容|文章|页面|阅读|访问|this|page", re.IGNORECASE)
+CHALLENGES = re.compile(
+    r"过于频繁|输入.{,12}验证码|(安全|人机|滑[动块])验证|captcha", re.IGNORECASE
 )
 LOGIN_WORDS = re.compile(r"登[录陆]|认证|log ?[io]n|sign ?in", re.IGNORECASE)
 SHORT = 300
@@ -36,16 +39,17 @@ def is_login_form(page: Page) -> bool:
     return (is_bare or is_named) and not find_date(text)
 
 
-def asks_for_login(post: Post) -> bool:
+def is_wall(post: Post) -> bool:
     """Of a stand-in."""
-    return any(map(LOGIN_WORDS.search, (post.title, *post.texts)))
+    return _is_challenge(post) or any(map(LOGIN_WORDS.search, (post.title, *post.texts)))
 
 
 def is_stand_in(post: Post, old: Post | None) -> bool:
     text = "".join(post.texts)
     if old is None:
-        pattern = REFUSALS if post.published else EXCUSES
-        return len(text) <= TERSE and not post.media and bool(pattern.search(post.title + text))
+        return _is_challenge(post) or (len(text) <= TERSE and not post.media and _is_excuse(post))
+    if _is_challenge(post) and not _is_challenge(old):
+        return True
     old_text = "".join(old.texts)
     keeps_image = not {item.sha256 for item in old.media}.isdisjoint(i.sha256 for i in post.media)
     if _excuses(post) - _excuses(old) and (len(text) < max(SHORT, len(old_text) / 2)):
@@ -63,6 +67,19 @@ def is_rewritten(post: Post, old: Post) -> bool:
 def is_gutted(post: Post, old: Post) -> bool:
     """Of a rewritten post: it has lost its images, or breaks off early."""
     return bool(old.media) or "".join(old.texts).startswith("".join(post.texts))
+
+
+def _is_challenge(post: Post) -> bool:
+    text = "".join((post.title, *post.texts))
+    return not post.published and len(text) < SHORT and bool(CHALLENGES.search(text))
+
+
+def _is_excuse(post: Post) -> bool:
+    """A dated notice may well tell students to log in; a wall speaks of the page itself."""
+    text = "".join(post.texts)
+    if not post.published:
+        return bool(EXCUSES.search(post.title + text))
+    return bool(REFUSALS.search(post.title + text) and (len(text) < 16 or THIS_PAGE.search(text)))
 
 
 def _excuses(post: Post) -> set[str]:

@@ -8,7 +8,7 @@ from scrapy.http import HtmlResponse, Response
 from corpus.ledger import Entry, Validator
 from crawler import sessions
 from crawler.downloader import Wanted
-from crawler.failures import FetchError, WallError
+from crawler.failures import FetchError, GarbledError, WallError
 from crawler.fetcher import NOT_MODIFIED, Errand, Fetcher, validator_of
 from crawler.limits import MAX_PAGE_BYTES, MAX_SITEMAP_BYTES
 from crawler.maps import parse_map
@@ -20,6 +20,7 @@ from crawler.stand_ins import is_login_form
 from crawler.urls import canonical, resolve
 
 PAGE = Wanted(MAX_PAGE_BYTES, only_markup=True)
+GARBLED_CHARACTERS = 40
 MAP = Wanted(MAX_SITEMAP_BYTES)
 # Servers send these when nobody has configured them; the page itself knows better.
 DEFAULT_CHARSET = re.compile(rb"iso-8859-1|latin-?1|us-ascii", re.IGNORECASE)
@@ -68,7 +69,7 @@ class Visitor:
                 page = replace(page, maps=[])
         except FetchError as error:
             return Visit(url, url, error=error)
-        page = self._without_sessions(page)
+        page = self._without_sessions(replace(page, links=self._scope.without_actions(page.links)))
         return Visit(url, page.url, page, validator_of(response), size=len(response.body))
 
     def _to_page(self, response: Response, is_map: bool) -> Page:
@@ -81,6 +82,8 @@ class Visitor:
             )
         if is_map or not isinstance(response, HtmlResponse):
             return parse_map(url, response.body)
+        if response.text.count("\ufffd") > max(GARBLED_CHARACTERS, len(response.body) // 200):
+            raise GarbledError(f"it is not in {response.encoding}, as its server or its head says")
         page = parse_page(url, response.text, response.encoding, self._profiles)
         if is_login_form(page):
             raise WallError("it shows a login form")

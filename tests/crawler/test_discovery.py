@@ -54,8 +54,8 @@ def test_the_usual_sitemap_and_scripted_links_are_followed(workspace, site):
 
 def listings(html):
     page = parse_page("http://s/", html)
-    found = find_listings(page, Roles(page, Template()), lambda url: url.startswith("http://s/"))
-    return [item[:3] for item in found]
+    found = find_listings(page, Roles(page, Template()))
+    return [item[:3] for item in found if not item.url.startswith("http://s/")]
 
 
 @pytest.mark.parametrize(

@@ -186,7 +186,7 @@ FRAGMENTS = [
 def test_any_markup_gives_a_post_made_of_the_page_or_none(fragments):
     page = parse_page("http://s/", "".join(fragments), profiles=Profiles())
     roles = Roles(page, learn_template([page]))
-    assert {item.url for item in find_listings(page, roles, lambda _: False)} <= page.links.keys()
+    assert {item.url for item in find_listings(page, roles)} <= page.links.keys()
     if post := extract(page, roles):
         assert set(post.text.split("\n")) <= {"", *(block.text for block in page.blocks)}
 
