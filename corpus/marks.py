@@ -115,6 +115,8 @@ class Marks(Document):
     def _names(self, post: Post) -> bool:
         # A search gives the image's file as the URL of a post that has none.
         urls = [post.url, *post.aliases] if post.url else [item.url for item in post.media]
+        # An embedded PDF's text is the post's, so the post goes with it.
+        urls += [item.url.rpartition("#page=")[0] for item in post.media if "#page=" in item.url]
         return (
             post.id in self.posts
             or likeness(post) in self.posts

@@ -165,6 +165,11 @@ class BackboneSettings(Section):
     engine: Literal["auto", "openvino", "torch"] = "auto"
 
 
+class MediaSettings(Section):
+    frames: int = Field(8, ge=1, le=64)
+    audio_encoder: str = Field("openai/whisper-small", min_length=1)
+
+
 class TrainSettings(Section):
     method: Literal["adapter"] = "adapter"
     epochs: int = Field(30, ge=0)
@@ -220,6 +225,7 @@ class Settings(Section):
     words: WordSettings = WordSettings()
     shards: ShardSettings = ShardSettings()
     backbone: BackboneSettings = BackboneSettings()
+    media: MediaSettings = MediaSettings()
     train: TrainSettings = TrainSettings()
     beam: BeamSettings = BeamSettings()
     writer: WriterSettings = WriterSettings()
