@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from flows.outcome import Outcome
     from flows.planning import StepPlan
     from modeling.evaluation import Evaluation
+    from tuwen.entail import Entailments
     from tuwen.forget import Forgetting
     from tuwen.held import Release
     from tuwen.searches import Result
@@ -195,22 +196,42 @@ def show_results(results: Iterable[Result]) -> None:
 
 
 def show_evaluation(evaluation: Evaluation) -> None:
-    dropped = f" ({evaluation.dropped} more dropped as reposts of training posts)"
-    _say(f"Recall on {evaluation.posts} test posts{dropped if evaluation.dropped else ''}")
-    _table(
-        ("model", "text→image R@1/5/10", "image→text R@1/5/10", "mean"),
-        (
-            (
-                name,
-                *(
-                    f"{r.r1:.1f} / {r.r5:.1f} / {r.r10:.1f}"
-                    for r in (m.text_to_image, m.image_to_text)
-                ),
-                f"{m.mean_recall:.1f}",
-            )
-            for name, m in (("live", evaluation.metrics), ("untrained", evaluation.untrained))
-        ),
+    from tuwen.evaluation_table import mean_recall_row, remarks, rows_of_direction
+
+    heading = f"On {evaluation.posts} test posts, with 95% intervals."
+    _say(" ".join([heading, *remarks(evaluation)]))
+    tables = {
+        "text→image": rows_of_direction(evaluation, "text_to_image"),
+        "image→text": rows_of_direction(evaluation, "image_to_text"),
+        "both ways": [mean_recall_row(evaluation)],
+    }
+    lines: list[Sequence[str]] = []
+    for title, rows in tables.items():
+        lines.append([title])
+        lines += (
+            [f"  {row.name}", *map(" ".join, (row.live, row.untrained, row.gain))] for row in rows
+        )
+    _table(("", "live", "untrained", "gain"), lines)
+
+
+def show_entailments(entailments: Entailments) -> None:
+    pairs, thresholds = entailments.pairs, entailments.thresholds
+    lines = [
+        f"{it.label:13} {it.similarity:6.3f}  {it.image}  {_short(it.text, 60)}" for it in pairs
+    ]
+    _say_some(lines, 20, style=None)
+    _say(
+        f"neutral from {thresholds.neutral:.3f}, entailment from {thresholds.entailment:.3f}; "
+        f"fitted on {thresholds.pairs} {' and '.join(thresholds.splits)} pairs",
+        "dim",
     )
+    if accuracy := entailments.accuracy:
+        which = "test" if accuracy.is_of_test_rows else "labelled"
+        _say(f"accuracy {accuracy.per_cent:.1f}% on {accuracy.pairs} {which} pairs", "bold")
+        _table(
+            ("given", *(f"→{label}" for label in accuracy.confusion)),
+            ((given, *counts.values()) for given, counts in accuracy.confusion.items()),
+        )
 
 
 def _show_totals(status: Status) -> None:

@@ -1,5 +1,7 @@
 """`evaluate`: the live model, on the workspace's test split or on a table of the user's."""
 
+from pathlib import Path
+
 from corpus import progress
 from corpus.dictionary import kept_dictionary
 from corpus.errors import InputError
@@ -7,34 +9,64 @@ from corpus.indexes import live_of, read_contents
 from corpus.machine import scratch_folder
 from corpus.settings import Settings
 from corpus.shards import set_aside_in
+from corpus.snapshots import Snapshot
+from corpus.takedowns import pending_marks, read_marks
 from corpus.workspace import Workspace
-from modeling.evaluation import Evaluation, evaluate_given_pairs, evaluate_test_split
+from modeling.evaluation import (
+    Evaluation,
+    Findings,
+    Material,
+    evaluate_given_pairs,
+    evaluate_test_split,
+)
 from modeling.model_unit import backbone_of
 from modeling.weights import Backbone
 from pipelines.features import encode_shards
 from pipelines.importing.step import import_sources
 from pipelines.prepare import Preparation, prepare
 from pipelines.runner import Runner
+from tuwen.evaluation_report import write_report
 
 
-def evaluate(workspace: Workspace, settings: Settings) -> Evaluation:
+def evaluate(workspace: Workspace, settings: Settings, report: Path | None = None) -> Evaluation:
     """On the posts that are prepared. Any that the live model has not met are encoded first."""
-    with workspace.reading() as snapshot, Runner(settings.beam) as runner:
+    with workspace.reading() as snapshot:
         model = workspace.models[live_of(snapshot).model]
-        backbone = backbone_of(model, settings.backbone)
-        encode_shards(workspace, runner, settings.backbone.engine, backbone, snapshot.shards)
-        return evaluate_test_split(model, workspace, snapshot.shards)
+        encode_prepared(workspace, snapshot, settings, backbone_of(model, settings.backbone))
+        forgotten = pending_marks(workspace, snapshot)
+        material = Material(workspace, snapshot.shards, forgotten, snapshot.screening.held)
+        return _reported(evaluate_test_split(model, material), material, report)
 
 
-def evaluate_table(workspace: Workspace, settings: Settings) -> Evaluation:
+def evaluate_table(
+    workspace: Workspace, settings: Settings, report: Path | None = None
+) -> Evaluation:
     """The settings' one source goes through a scratch workspace, and never into the user's."""
     with workspace.reading() as snapshot, scratch_folder() as folder:
-        live = live_of(snapshot)
-        model, contents = workspace.models[live.model], read_contents(workspace.indexes[live.index])
-        dictionary = kept_dictionary(workspace.dictionaries, contents.dictionary)
-        scratch = Workspace(str(folder))
-        shards = encode_in(scratch, settings, backbone_of(model, settings.backbone), dictionary)
-        return evaluate_given_pairs(model, scratch, shards)
+        model = workspace.models[live_of(snapshot).model]
+        scratch, backbone = Workspace(str(folder)), backbone_of(model, settings.backbone)
+        shards = encode_in(scratch, settings, backbone, live_dictionary(workspace, snapshot))
+        material = Material(scratch, shards, read_marks(workspace), snapshot.screening.held)
+        return _reported(evaluate_given_pairs(model, material), material, report)
+
+
+def _reported(findings: Findings, material: Material, report: Path | None) -> Evaluation:
+    if report:
+        write_report(report, findings, material)
+        progress.note(f"wrote {report}")
+    return findings.evaluation
+
+
+def live_dictionary(workspace: Workspace, snapshot: Snapshot) -> str:
+    contents = read_contents(workspace.indexes[live_of(snapshot).index])
+    return kept_dictionary(workspace.dictionaries, contents.dictionary)
+
+
+def encode_prepared(
+    workspace: Workspace, snapshot: Snapshot, settings: Settings, backbone: Backbone
+) -> None:
+    with Runner(settings.beam) as runner:
+        encode_shards(workspace, runner, settings.backbone.engine, backbone, snapshot.shards)
 
 
 def encode_in(

@@ -1,0 +1,90 @@
+"""Entailment by similarity: two thresholds part contradiction, neutral and entailment."""
+
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+import numpy as np
+
+from corpus.errors import InputError
+from corpus.records import Document, Split
+from modeling.engine import Floats, Ints
+from modeling.items import Items, numbered
+from modeling.model import Model
+from modeling.pairs import Entry, Pairs
+
+Label = Literal["contradiction", "neutral", "entailment"]
+LABELS: tuple[Label, ...] = get_args(Label)
+"""From the least similar to the most."""
+MIN_VALIDATION_PAIRS = 100
+MAX_POSTS = 10_000
+PAIRS_AT_ONCE = 128
+
+
+class Thresholds(Document):
+    neutral: float
+    entailment: float
+    """The similarity from which a pair gets that label."""
+    pairs: int
+    splits: tuple[Split, ...]
+    """What they were fitted on."""
+
+    def label(self, similarity: float) -> Label:
+        return LABELS[(similarity >= self.neutral) + (similarity >= self.entailment)]
+
+
+def label_of(entry: Entry) -> Label | None:
+    return next((label for label in LABELS if label == (entry.label or "").lower()), None)
+
+
+def entries_to_fit_on(entries: Sequence[Entry]) -> list[Entry]:
+    """Validation's if they will do, since a trained model overrates the pairs that it has seen."""
+    labelled = [e for e in entries if e.pairs and label_of(e) and e.split != "test"]
+    labels = set(map(label_of, labelled))
+    if len(labels) < 2:
+        raise InputError(
+            "`entail` needs image–text pairs outside the test split whose `label` is entailment, "
+            f"neutral or contradiction, and the workspace has {'one kind' if labels else 'none'}; "
+            "add a table of them with `tuwen run FILE`"
+        )
+    validation = [entry for entry in labelled if entry.split == "val"]
+    is_enough = sum(entry.pairs for entry in validation) >= MIN_VALIDATION_PAIRS
+    is_whole = set(map(label_of, validation)) == labels
+    return (validation if is_enough and is_whole else labelled)[:MAX_POSTS]
+
+
+def fit_thresholds(model: Model, pairs: Pairs) -> Thresholds:
+    labels = [label_of(entry) for entry, _, _ in each_pair(pairs.entries)]
+    numbers = np.array([LABELS.index(label) for label in labels])
+    neutral, entailment = best_cuts(pair_similarities(model, pairs), numbers)
+    splits = tuple(sorted({entry.split for entry in pairs.entries}))
+    return Thresholds(neutral=neutral, entailment=entailment, pairs=len(labels), splits=splits)
+
+
+def best_cuts(similarities: Floats, labels: Ints) -> tuple[float, float]:
+    """The two that label the most pairs rightly; `labels` are places in LABELS."""
+    values, places = np.unique(similarities.astype(np.float64), return_inverse=True)
+    cuts = np.array([values[0] - 1, *((values[:-1] + values[1:]) / 2), values[-1] + 1])
+    contradiction, neutral, entailment = (
+        np.bincount(places[labels == label] + 1, minlength=len(cuts)).cumsum() for label in range(3)
+    )  # how many of each lie below each cut
+    lower_gain, upper_gain = contradiction - neutral, neutral - entailment
+    upper = (np.maximum.accumulate(lower_gain) + upper_gain).argmax()
+    return float(cuts[lower_gain[: upper + 1].argmax()]), float(cuts[upper])
+
+
+def each_pair(entries: Sequence[Entry]) -> list[tuple[Entry, str, str]]:
+    """A post, the key of one of its texts, and that of one of its images."""
+    return [(e, text, image) for e in entries for text in e.texts for image in e.images]
+
+
+def pair_similarities(model: Model, pairs: Pairs) -> Floats:
+    """In the order of `each_pair`."""
+    texts, images = numbered(pairs.text_keys), numbered(pairs.image_keys)
+    rows = np.array([(texts[text], images[image]) for _, text, image in each_pair(pairs.entries)])
+    blocks = (rows[at : at + PAIRS_AT_ONCE].T for at in range(0, len(rows), PAIRS_AT_ONCE))
+    return np.concatenate([similarities(model, pairs.texts[t], pairs.images[i]) for t, i in blocks])
+
+
+def similarities(model: Model, texts: Items, images: Items) -> Floats:
+    """Of features, row with row."""
+    return model.score(model.embed(texts), model.embed(images)).diagonal().copy()

@@ -1,0 +1,64 @@
+from itertools import combinations_with_replacement
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from corpus.errors import InputError
+from modeling.entailment import (
+    LABELS,
+    Thresholds,
+    best_cuts,
+    entries_to_fit_on,
+    pair_similarities,
+)
+from modeling.model import Model
+from modeling.pairs import Entry
+from tests.modeling.features import make_pairs
+
+
+@given(st.lists(st.tuples(st.integers(-4, 4), st.integers(0, 2)), min_size=1, max_size=30))
+def test_no_two_thresholds_label_more_pairs_rightly(rows):
+    def right(low, high):
+        thresholds = Thresholds(neutral=low, entailment=high, pairs=len(rows), splits=())
+        return sum(thresholds.label(value) == LABELS[label] for value, label in rows)
+
+    values, labels = np.array(rows).T
+    low, high = best_cuts(values.astype(np.float32), labels)
+    assert low <= high
+    every = combinations_with_replacement(range(-4, 6), 2)
+    assert right(low, high) == max(right(*cuts) for cuts in every)
+
+
+def test_a_similarity_is_the_models_score_of_that_pair_in_any_block():
+    pairs = make_pairs(300)
+    model = Model.fit(pairs.texts, pairs.images)
+    scores = model.score(model.embed(pairs.texts), model.embed(pairs.images))
+    np.testing.assert_allclose(pair_similarities(model, pairs), scores.diagonal(), atol=1e-5)
+
+
+def labelled(split, count, labels=LABELS):
+    texts = tuple(map(str, range(count)))
+    return [Entry(split + label, split, True, label, texts, ("image",)) for label in labels]
+
+
+@pytest.mark.parametrize(
+    ("validation", "expected"),
+    [
+        (labelled("val", 34), {"val"}),
+        (labelled("val", 33), {"train", "val"}),
+        (labelled("val", 99, LABELS[1:]), {"train", "val"}),
+    ],
+)
+def test_validation_pairs_alone_are_used_where_they_will_do(validation, expected):
+    entries = [*labelled("train", 5), *validation, *labelled("test", 500)]
+    assert {entry.split for entry in entries_to_fit_on(entries)} == expected
+
+
+def test_test_pairs_other_classes_and_a_single_label_are_nothing_to_fit_on():
+    entries = labelled("test", 9) + labelled("train", 9, ["cat", "dog"])
+    with pytest.raises(InputError, match="has none"):
+        entries_to_fit_on(entries)
+    with pytest.raises(InputError, match="has one kind"):
+        entries_to_fit_on(entries + labelled("train", 9, ["Entailment"]))
