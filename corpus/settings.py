@@ -171,7 +171,7 @@ class MediaSettings(Section):
 
 
 class TrainSettings(Section):
-    method: Literal["adapter"] = "adapter"
+    method: Literal["adapter", "multiview", "soft-margin"] = "adapter"
     epochs: int = Field(30, ge=0)
     patience: int = Field(5, ge=1)
     batch_size: int = Field(256, ge=2)
@@ -183,11 +183,19 @@ class TrainSettings(Section):
     max_posts: int = Field(100_000, ge=2)
     retrain_growth: float = Field(0.2, ge=0)
     checkpoint_interval: Seconds = 30
+    processes: int | None = Field(None, ge=1, le=64)
+    weight_text: float = Field(1, ge=0)
+    weight_media: float = Field(1, ge=0)
+    weight_text_to_media: float = Field(1, ge=0)
+    weight_media_to_text: float = Field(1, ge=0)
+    margin: float = Field(0.05, ge=0)
+    margin_spread: float = Field(0.025, ge=0)
+    hardest_after: int = Field(2, ge=0)
 
     @property
     def shaping(self) -> dict[str, object]:
         """Those that have a say in the model's weights."""
-        return self.model_dump(exclude={"retrain_growth", "checkpoint_interval"})
+        return self.model_dump(exclude={"retrain_growth", "checkpoint_interval", "processes"})
 
 
 class BeamSettings(Section):

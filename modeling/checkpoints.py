@@ -31,7 +31,6 @@ class State(NamedTuple):
     network: Arrays
     best_network: Arrays
     optimiser: Arrays
-    random: Arrays
 
 
 class Checkpoint(NamedTuple):

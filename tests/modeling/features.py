@@ -1,9 +1,13 @@
 """Made-up features whose texts and images are related by a rotation that must be learned."""
 
 import numpy as np
+import torch
 
+from corpus.settings import TrainSettings
+from modeling.batching import Batches
 from modeling.engine import normalise
 from modeling.items import Items
+from modeling.model import Model
 from modeling.pairs import Entry, Pairs
 from modeling.terms import from_counts
 
@@ -25,3 +29,11 @@ def make_pairs(count, seed=0):
     keys = [f"{row:04}" for row in range(count)]
     entries = [Entry(key, "train", False, None, (key,), (key,)) for key in keys]
     return Pairs(entries, keys, texts, keys, images)
+
+
+def whole_batch(pairs, seed=0):
+    """Every pair, in the order of the links."""
+    settings = TrainSettings(batch_size=len(pairs.links), seed=seed)
+    batches = Batches(pairs, Model.fit(pairs.texts, pairs.images), settings)
+    batches._links = lambda _: [pairs.links]
+    return batches.batch(0, torch.device("cpu"))

@@ -8,13 +8,13 @@ import torch
 from corpus.errors import InputError
 from corpus.settings import TrainSettings
 from corpus.store import Store
-from modeling.adapter import Adapter, logistic_loss
 from modeling.checkpoints import Checkpoints
-from modeling.devices import best_device
+from modeling.learner import schedule
+from modeling.methods.adapter import Adapter, logistic_loss
 from modeling.metrics import measure
 from modeling.model import Model
-from modeling.training import Batches, Candidate, fit, schedule
-from tests.modeling.features import make_pairs
+from modeling.training import Candidate, fit
+from tests.modeling.features import make_pairs, whole_batch
 
 SETTINGS = TrainSettings(batch_size=32, learning_rate=3e-3, hidden_size=64, epochs=12)
 
@@ -55,9 +55,7 @@ def test_pairs_of_one_post_class_text_or_image_are_not_negatives():
         f,
     ]
     pairs = replace(pairs, entries=entries)
-    batch = Batches(pairs, Model.fit(pairs.texts, pairs.images), torch.device("cpu")).batch(
-        pairs.links
-    )
+    batch = whole_batch(pairs)
     np.testing.assert_array_equal(batch.related, np.kron(np.eye(3), np.ones((2, 2))))
 
 
@@ -65,8 +63,8 @@ def test_pairs_of_one_post_class_text_or_image_are_not_negatives():
 def test_the_exported_model_scores_as_the_network_does(steps):
     pairs = make_pairs(40)
     untrained = Model.fit(pairs.texts, pairs.images)
-    network = Adapter(untrained, SETTINGS).to(best_device())
-    batch = Batches(pairs, untrained, best_device()).batch(pairs.links)
+    network = Adapter(untrained, SETTINGS)
+    batch = whole_batch(pairs)
     optimiser = torch.optim.Adam(network.parameters(), 0.01)
     for _ in range(steps):
         optimiser.zero_grad()
@@ -76,7 +74,7 @@ def test_the_exported_model_scores_as_the_network_does(steps):
     exported = model.score(model.project(pairs.texts), model.project(pairs.images))
     # The neutral value is measured on the batch in one and on the references in the other.
     written = pairs.images.has_terms
-    scores = network.eval().score(batch).detach().cpu().numpy()
+    scores = network.eval().compare(batch).scores.detach().numpy()
     np.testing.assert_allclose(exported[:, written], scores[:, written], atol=1e-4)
     np.testing.assert_allclose(exported, scores, atol=0.05)
 

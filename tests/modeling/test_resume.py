@@ -12,8 +12,8 @@ from corpus import progress
 from corpus.settings import TrainSettings
 from corpus.store import Store
 from corpus.units import Units
-from modeling.adapter import Adapter
 from modeling.checkpoints import Checkpoints
+from modeling.methods.adapter import Adapter
 from modeling.metrics import measure
 from modeling.model import Model
 from modeling.training import Candidate, fit

@@ -1,4 +1,4 @@
-"""The `adapter` method: residual transfer modules on frozen features, and a logistic loss."""
+"""What every method trains: residual transfer modules on frozen features, and the score."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,27 +8,18 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from corpus.settings import TrainSettings
+from modeling import ranks
+from modeling.batching import Batch
 from modeling.engine import Floats
 from modeling.model import Centres, Model, Transfer
 from modeling.scoring import Fusion, fuse
 
 
-class Batch(NamedTuple):
-    """Row i of each is one pair; the matrices have a row for each text, a column for each image."""
-
+class Compared(NamedTuple):
     texts: Tensor
     images: Tensor
-    writing: Tensor
-    has_writing: Tensor
-    lexical: Tensor
-    related: Tensor
-
-
-def logistic_loss(logits: Tensor, related: Tensor) -> Tensor:
-    """−Σ [y·log p + (1−y)·log(1−p)] per pair, where y is the diagonal and p = σ(logit)."""
-    matching = functional.logsigmoid(logits.diagonal()).sum()
-    others = (functional.logsigmoid(-logits) * ~related).sum()
-    return -(matching + others) / len(logits)
+    scores: Tensor
+    """A row for each text and a column for each image."""
 
 
 class TransferModule(nn.Module):
@@ -37,7 +28,7 @@ class TransferModule(nn.Module):
     def __init__(self, width: int, settings: TrainSettings) -> None:
         super().__init__()
         self.hidden = nn.Linear(width, settings.hidden_size, bias=False)
-        self.norm = nn.BatchNorm1d(settings.hidden_size)
+        self.norm = ranks.BatchNorm(settings.hidden_size)
         self.dropout = nn.Dropout(settings.dropout)
         self.output = nn.Linear(settings.hidden_size, width)
         # Batch norm gives entries of size one, where those of a unit vector are this small.
@@ -46,8 +37,11 @@ class TransferModule(nn.Module):
         nn.init.zeros_(self.output.bias)
 
     def forward(self, vectors: Tensor) -> Tensor:
-        change = self.output(self.dropout(self.norm(self.hidden(vectors)).relu()))
-        return functional.normalize(vectors + self.scale * change)
+        return ranks.shared_out(self._transfer, functional.normalize(vectors))
+
+    def _transfer(self, vectors: Tensor) -> Tensor:
+        hidden = self.dropout(self.norm(_in_bf16(self.hidden, vectors)).relu())
+        return functional.normalize(vectors + self.scale * _in_bf16(self.output, hidden))
 
     def fold(self) -> Transfer:
         assert self.norm.running_var is not None and self.norm.running_mean is not None
@@ -60,11 +54,14 @@ class TransferModule(nn.Module):
         return Transfer(*map(_to_numpy, (*hidden, *output)))
 
 
-class Adapter(nn.Module):
+class Network(nn.Module):
+    """A method adds `forward`, which gives the loss of a batch."""
+
     means: Tensor
 
     def __init__(self, untrained: Model, settings: TrainSettings) -> None:
         super().__init__()
+        self.settings = settings
         self._untrained = untrained
         self.register_buffer("means", torch.stack(list(map(torch.tensor, untrained.centres))))
         self.text_transfer = TransferModule(self.means.shape[1], settings)
@@ -73,36 +70,35 @@ class Adapter(nn.Module):
         self.centring = nn.Parameter(torch.ones(len(self.means), 1))
         start = torch.tensor([untrained.fusion.written, untrained.fusion.lexical])
         self.log_weights = nn.Parameter(start.log())
-        self.log_slope = nn.Parameter(torch.tensor(3.0))
-        self.intercept = nn.Parameter(torch.tensor(-8.0))
 
     @property
     def scalars(self) -> list[nn.Parameter]:
-        """These must travel much further than any weight of a layer."""
-        return [self.centring, self.log_weights, self.log_slope, self.intercept]
+        """Those outside the layers, which must travel much further than any weight of a layer."""
+        return list(self.parameters(recurse=False))
 
-    def score(self, batch: Batch) -> Tensor:
-        text_centre, image_centre, writing_centre = self.centring * self.means
-        written = batch.has_writing.bool()
+    def embed_texts(self, features: Tensor) -> Tensor:
+        texts: Tensor = self.text_transfer(features - self._centres.text)
+        return texts
+
+    def embed_images(self, features: Tensor) -> Tensor:
+        images: Tensor = self.image_transfer(features - self._centres.image)
+        return images
+
+    def compare(self, batch: Batch) -> Compared:
+        centres, written = self._centres, batch.has_writing.bool()
         # One pass, so that batch norm sees texts and writing as it will once it is frozen.
-        both = torch.cat([batch.texts - text_centre, batch.writing[written] - writing_centre])
-        adapted = self.text_transfer(functional.normalize(both))
+        both = torch.cat([batch.texts - centres.text, batch.writing[written] - centres.writing])
+        adapted = self.text_transfer(both)
         texts, writing = adapted[: len(written)], torch.zeros_like(batch.writing)
         writing[written] = adapted[len(written) :]
-        images = self.image_transfer(functional.normalize(batch.images - image_centre))
+        images = self.embed_images(batch.images)
 
         signals = (texts @ writing.T, batch.lexical, batch.has_writing)
         fusion = Fusion(*self.log_weights.exp())
         unrelated = ~batch.related & written
         neutral = (fuse(fusion, 0, *signals) * unrelated).sum() / unrelated.sum().clamp(min=1)
-        scores: Tensor = fuse(fusion._replace(neutral=neutral), texts @ images.T, *signals)
-        return scores
-
-    def forward(self, batch: Batch) -> Tensor:
-        scores = self.score(batch)
-        # Measured from their mean, or the layers learn to shift every score and not to rank.
-        logits = self.log_slope.exp() * (scores - scores.mean()) + self.intercept
-        return logistic_loss(logits, batch.related)
+        scores = fuse(fusion._replace(neutral=neutral), texts @ images.T, *signals)
+        return Compared(texts, images, scores)
 
     def export(self) -> Model:
         return replace(
@@ -112,6 +108,24 @@ class Adapter(nn.Module):
             image_transfer=self.image_transfer.fold(),
             fusion=Fusion(*self.log_weights.exp().tolist()),
         ).calibrated()
+
+    @property
+    def _centres(self) -> "_Centres":
+        return _Centres(*self.centring * self.means)
+
+
+class _Centres(NamedTuple):
+    text: Tensor
+    image: Tensor
+    writing: Tensor
+
+
+def _in_bf16(layer: nn.Module, rows: Tensor) -> Tensor:
+    """On a GPU that has it. Statistics, scores and losses stay in full precision."""
+    has_bf16 = rows.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
+    with torch.autocast(rows.device.type, torch.bfloat16, enabled=has_bf16):
+        output: Tensor = layer(rows)
+    return output.to(rows.dtype)
 
 
 def _to_numpy(tensor: Tensor) -> Floats:
