@@ -10,7 +10,7 @@ import pyarrow as pa
 from corpus.digests import digest, sha256
 from corpus.parquet import read_parquet, to_parquet
 from corpus.posts import current_rows, post_files, read_post
-from corpus.records import Post
+from corpus.records import CLIPS, Post
 from corpus.units import Unit, Units
 
 PACK = "media.pack"
@@ -20,6 +20,7 @@ OFFSETS_SCHEMA = pa.schema({"sha256": pa.string(), "offset": pa.int64(), "size":
 # A batch becomes one shard and is built in memory, so these bound both.
 MAX_POSTS = 1000
 MAX_MEDIA = 1000
+MAX_CLIPS = 250
 MAX_BYTES = 128 << 20
 
 
@@ -67,7 +68,7 @@ class BatchWriter:
         self._posts: dict[str, Post] = {}
         self._tombstones: set[str] = set()
         self._media: dict[str, bytes] = {}
-        self._bytes = 0
+        self._bytes = self._clips = 0
 
     def is_news(self, post: Post) -> bool:
         old = self.known.get(post.id)
@@ -96,9 +97,11 @@ class BatchWriter:
         for checksum in {item.sha256 for item in post.media} - self._media.keys():
             self._media[checksum] = media[checksum]
             self._bytes += len(media[checksum])
+        self._clips += _count_clips([post])
         if (
             len(self._posts) >= MAX_POSTS
             or len(self._media) >= MAX_MEDIA
+            or self._clips >= MAX_CLIPS
             or self._bytes >= MAX_BYTES
         ):
             self.flush()
@@ -125,11 +128,18 @@ class BatchWriter:
         files[OFFSETS] = to_parquet(pa.table([checksums, offsets, sizes], schema=OFFSETS_SCHEMA))
         files[PACK] = b"".join(blobs)
         counts = {"posts": len(posts), "media": len(blobs), "tombstones": len(self._tombstones)}
+        if clips := _count_clips(posts):
+            counts["clips"] = clips
         self._batches.commit(name, files, counts)
         for post_id in self._posts.keys() & self.known.keys():
             self.known[post_id] = self.known[post_id]._replace(batch=name)
-        self._posts, self._tombstones, self._media, self._bytes = {}, set(), {}, 0
+        self._posts, self._tombstones, self._media = {}, set(), {}
+        self._bytes = self._clips = 0
         self._on_commit(name)
+
+
+def _count_clips(posts: Iterable[Post]) -> int:
+    return sum(item.kind in CLIPS for post in posts for item in post.media)
 
 
 class Pack:

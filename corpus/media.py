@@ -83,6 +83,10 @@ def to_shard_jpeg(data: bytes, settings: ShardSettings) -> bytes:
     if scale < 1:
         width, height = (max(1, round(side * scale)) for side in image.size)
         image = image.resize((width, height), Image.Resampling.BICUBIC)
+    return to_jpeg(image, settings)
+
+
+def to_jpeg(image: Image.Image, settings: ShardSettings) -> bytes:
     sink = io.BytesIO()
     image.save(sink, "JPEG", quality=settings.quality, comment=b"")
     return sink.getvalue()

@@ -11,6 +11,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict
 from corpus.digests import digest
 
 MediaKind = Literal["image", "video", "audio", "image_b"]
+Kind = Literal["image", "video", "audio"]
+"""The media that are paired with texts and searched. The others are only kept."""
+CLIPS: tuple[Kind, ...] = ("video", "audio")
+KINDS: tuple[Kind, ...] = ("image", *CLIPS)
 Split = Literal["train", "val", "test"]
 
 
@@ -99,12 +103,14 @@ class Post:
 
     @property
     def images(self) -> list[Media]:
-        """The media that are read, sharded and paired. Other kinds are only kept."""
-        return [item for item in self.media if item.kind == "image"]
+        return self.media_of("image")
+
+    def media_of(self, kind: Kind) -> list[Media]:
+        return [item for item in self.media if item.kind == kind]
 
     @property
     def pairs(self) -> int:
-        return len(self.titled_texts) * len(self.images)
+        return len(self.titled_texts) * sum(item.kind in KINDS for item in self.media)
 
     @property
     def titled_texts(self) -> list[Text]:

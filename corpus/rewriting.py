@@ -97,6 +97,7 @@ def _fullness(batch: Unit, current_posts: int) -> float:
     written = max(
         counts["posts"] / limits.MAX_POSTS,
         counts["media"] / limits.MAX_MEDIA,
+        counts.get("clips", 0) / limits.MAX_CLIPS,
         batch.manifest.files[PACK].size / limits.MAX_BYTES,
     )
     return written * current_posts / max(1, counts["posts"])

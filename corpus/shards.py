@@ -2,6 +2,7 @@
 
 The tar holds `KEY.jpg`, `KEY.txt` and `KEY.json` for each image of each post. The tables let later
 steps find words and pictures without walking the tar, and hold the posts that have no image.
+Videos and sounds have a tar each, since a reader expects the same members in every tuple.
 """
 
 import io
@@ -10,17 +11,19 @@ import tarfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from corpus.digests import sha256
 from corpus.parquet import read_parquet, to_parquet
-from corpus.posts import POSTS, post_files, with_outdated
-from corpus.records import Line, Post, SetAside, Text
+from corpus.posts import POSTS, post_files, read_posts, with_outdated
+from corpus.records import CLIPS, Kind, Line, Post, SetAside, Text
 from corpus.units import Unit, Units
 from corpus.words import segment
 
 TUPLES = "tuples.tar"
+TARS: dict[Kind, str] = {"image": TUPLES, "video": "video.tar", "audio": "audio.tar"}
 TEXTS = "texts.parquet"
 IMAGES = "images.parquet"
 LINES_TYPE = pa.list_(pa.struct({"text": pa.string(), "box": pa.list_(pa.float32())}))
@@ -38,6 +41,18 @@ IMAGES_SCHEMA = pa.schema(
         **_TERMS,
     }
 )
+
+
+Clips = Mapping[Kind, Mapping[str, Sequence[bytes]]]
+"""A video's frames or a sound's one waveform, by the SHA-256 of the original bytes."""
+
+
+class Part(NamedTuple):
+    """A frame or a waveform, and where it lies in its tar."""
+
+    sha256: str
+    offset: int
+    size: int
 
 
 @dataclass(frozen=True)
@@ -74,19 +89,20 @@ def commit_shard(
     posts: Sequence[Post],
     tombstones: Sequence[str],
     images: Mapping[str, PreparedImage],
+    clips: Clips,
     set_aside: Sequence[SetAside],
     dictionary: str,
 ) -> None:
     """`images` are those that are readable and not held, by the SHA-256 of their original bytes."""
     texts = {text: segment(text, dictionary) for post in posts for text in post.titled_texts}
     writing = {key: segment(Text("", image.ocr or ""), dictionary) for key, image in images.items()}
+    words = {text: segmented.words for text, segmented in texts.items()}
     sink = io.BytesIO()
     offsets: dict[str, int] = {}
     tuples = 0
     with tarfile.open(fileobj=sink, mode="w", format=tarfile.USTAR_FORMAT) as tar:
         for post in posts:
-            fields = _post_fields(post) | {"words": [texts[t].words for t in post.titled_texts]}
-            caption = "\n".join(filter(None, next(iter(post.titled_texts), ())))
+            fields, caption = _post_fields(post, words), _caption(post)
             for number, media in enumerate(post.images):
                 if image := images.get(media.sha256):
                     key = f"{post.id}-{number:04}"  # a dot would split the key
@@ -121,11 +137,54 @@ def commit_shard(
         IMAGES: to_parquet(pa.Table.from_pylist(image_rows, IMAGES_SCHEMA)),
     }
     counts = {"posts": len(posts), "tombstones": len(tombstones), "tuples": tuples}
+    for kind in (kind for kind in clips if clips[kind]):
+        files |= _clip_files(kind, clips[kind], posts, words)
     shards.commit(name, files, counts, set_aside)
 
 
+def _clip_files(
+    kind: Kind,
+    clips: Mapping[str, Sequence[bytes]],
+    posts: Sequence[Post],
+    words: Mapping[Text, object],
+) -> dict[str, bytes]:
+    sink = io.BytesIO()
+    places: dict[str, list[Part]] = {}
+    with tarfile.open(fileobj=sink, mode="w", format=tarfile.USTAR_FORMAT) as tar:
+        for post in posts:
+            for number, media in enumerate(post.media_of(kind)):
+                if media.sha256 not in clips:
+                    continue
+                key, parts = f"{post.id}-{kind}{number:04}", []
+                for place, data in enumerate(clips[media.sha256]):
+                    parts.append(Part(sha256(data), tar.offset + tarfile.BLOCKSIZE, len(data)))
+                    suffix = f"{place:02}.jpg" if kind == "video" else "wav"
+                    add_member(tar, f"{key}.{suffix}", data)
+                places[media.sha256] = parts
+                own = {"sha256": media.sha256, f"{kind}_url": media.url}
+                document = json.dumps(_post_fields(post, words) | own, ensure_ascii=False)
+                add_member(tar, f"{key}.txt", _caption(post).encode())
+                add_member(tar, f"{key}.json", document.encode())
+    rows = [{"clip": key, **part._asdict()} for key, parts in places.items() for part in parts]
+    return {TARS[kind]: sink.getvalue(), f"{kind}.parquet": to_parquet(pa.Table.from_pylist(rows))}
+
+
+def clip_kinds(shards: Units, names: Sequence[str]) -> set[Kind]:
+    """Those of which a current post has a readable clip."""
+    if not any(Shard(shards[name]).clip_kinds for name in names):
+        return set()
+    return {
+        kind
+        for unit, outdated in with_outdated(shards, names)
+        for kind in Shard(unit).clip_kinds
+        for readable in [Shard(unit).clips(kind)]
+        for post in read_posts(unit, without=outdated)
+        if any(media.sha256 in readable for media in post.media_of(kind))
+    }
+
+
 def set_aside_in(shards: Units, names: Sequence[str]) -> list[SetAside]:
-    """The unreadable images of posts that are still current."""
+    """The unreadable media of posts that are still current."""
     if not any(shards[name].manifest.set_aside for name in names):
         return []
     return [
@@ -150,6 +209,29 @@ class Shard:
         """A row for each distinct image that is readable and not held, in the tar's order."""
         return read_parquet(self.unit, IMAGES)
 
+    @property
+    def clip_kinds(self) -> list[Kind]:
+        return [kind for kind in CLIPS if TARS[kind] in self.unit.manifest.files]
+
+    def clips(self, kind: Kind) -> dict[str, list[Part]]:
+        """The parts of each distinct readable video or sound, by its SHA-256."""
+        found: dict[str, list[Part]] = {}
+        if kind in self.clip_kinds:
+            for row in read_parquet(self.unit, f"{kind}.parquet").to_pylist():
+                found.setdefault(row.pop("clip"), []).append(Part(**row))
+        return found
+
+    def checksums(self, kind: Kind) -> list[str]:
+        """Of its media of a kind, in the order of their features and vectors."""
+        return list(self.images["sha256"].to_pylist() if kind == "image" else self.clips(kind))
+
+    def parts(self, kind: Kind) -> list[Part]:
+        return [part for parts in self.clips(kind).values() for part in parts]
+
+    def read_parts(self, kind: Kind, checksums: Iterable[str]) -> dict[str, bytes]:
+        places = {part.sha256: (part.offset, part.size) for part in self.parts(kind)}
+        return self.unit.read_parts(TARS[kind], {key: places[key] for key in checksums})
+
     def read_jpegs(self, checksums: Iterable[str]) -> dict[str, bytes]:
         """Pictures from the tar, by `jpeg_sha256`."""
         rows = self.images.select(["jpeg_sha256", "offset", "size"]).to_pylist()
@@ -157,7 +239,11 @@ class Shard:
         return self.unit.read_parts(TUPLES, {key: places[key] for key in checksums})
 
 
-def _post_fields(post: Post) -> dict[str, object]:
+def _caption(post: Post) -> str:
+    return "\n".join(filter(None, next(iter(post.titled_texts), ())))
+
+
+def _post_fields(post: Post, words: Mapping[Text, object]) -> dict[str, object]:
     return {
         "id": post.id,
         "source": post.source,
@@ -168,6 +254,7 @@ def _post_fields(post: Post) -> dict[str, object]:
         "published": post.published and post.published.isoformat(),
         "label": post.label,
         "split": post.assigned_split,
+        "words": [words[text] for text in post.titled_texts],
     }
 
 

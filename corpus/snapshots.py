@@ -4,9 +4,10 @@ from corpus.digests import digest
 from corpus.errors import InputError
 from corpus.records import Document
 from corpus.screening import Screening
-from corpus.settings import ShardSettings
+from corpus.settings import MediaSettings, ShardSettings
 
 VECTORS_VERSION = 1
+USUAL_FRAMES = MediaSettings().frames
 
 
 class Recipe(Document):
@@ -16,14 +17,16 @@ class Recipe(Document):
     ocr: str | None
     """The model of the OCR cache; None when OCR is off."""
     dictionary: str | None = None
+    frames: int = USUAL_FRAMES
     version: int
 
     @property
     def name(self) -> str:
-        return digest(self.model_dump())
+        return digest(self.model_dump(exclude={"frames"} if self.frames == USUAL_FRAMES else None))
 
     def changes_since(self, old: "Recipe") -> list[str]:
         changes = describe_changes("shards", old.shards.model_dump(), self.shards.model_dump())
+        changes += describe_changes("media", {"frames": old.frames}, {"frames": self.frames})
         if self.ocr != old.ocr:
             switched = f"ocr.enabled is now {str(bool(self.ocr)).lower()}"
             changes.append("the OCR weights changed" if self.ocr and old.ocr else switched)

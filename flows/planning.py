@@ -8,16 +8,16 @@ from corpus.batches import BatchWriter, current_versions
 from corpus.erasure import unmasked_batches
 from corpus.errors import InputError
 from corpus.posts import current_rows
-from corpus.records import Document
+from corpus.records import CLIPS, Document, Kind
 from corpus.rewriting import batches_to_compact
 from corpus.selection import Selection
 from corpus.settings import Settings
+from corpus.shards import clip_kinds
 from corpus.snapshots import Snapshot, describe_changes
 from corpus.takedowns import pending_takedowns
 from corpus.workspace import Workspace
 from flows.steps import allowed_sources, model_to_backfill
-from modeling.retraining import Size, corpus_size, reasons_to_train
-from modeling.weights import find_backbone
+from modeling.retraining import Size, backbone_for, corpus_size, reasons_to_train
 from pipelines.importing.step import Import
 from pipelines.prepare import Preparation
 from pipelines.sharding import Sharding
@@ -47,6 +47,7 @@ class Planner:
         self.settings = settings
         self.steps: dict[str, StepPlan] = {}
         self._imported = Size(0, 0)
+        self._imported_clips: set[Kind] = set()
         self._new_batches = self._small_batches = 0
         self._unnamed_shards: list[str] = []
         """Why each is made. They are named by batches that do not exist yet."""
@@ -87,13 +88,18 @@ class Planner:
                 continue
             try:
                 news = Import(self.workspace, source, idle, mask).news() if source.path else ()
-                pairs = [post.pairs for post in news]
+                pairs, clips = [], 0
+                for post in news:
+                    pairs.append(post.pairs)
+                    clips += sum(item.kind in CLIPS for item in post.media)
+                    self._imported_clips.update(filter(post.media_of, CLIPS))
             except (InputError, OSError) as error:
                 notes.append(f"{source.name} would fail: {error}")
                 continue
             why = f"{source.name} has {len(pairs)} new or edited post(s)"
-            work += [Work(unit="batches/new", why=why)] * math.ceil(len(pairs) / limits.MAX_POSTS)
-            self._small_batches += 0 < len(pairs) % limits.MAX_POSTS < limits.MAX_POSTS / 2
+            batches = max(len(pairs) / limits.MAX_POSTS, clips / limits.MAX_CLIPS)
+            work += [Work(unit="batches/new", why=why)] * math.ceil(batches)
+            self._small_batches += 0 < batches % 1 < 0.5
             self._imported = Size(
                 self._imported.posts + len(pairs), self._imported.pairs + sum(pairs)
             )
@@ -146,7 +152,10 @@ class Planner:
             raise InputError("there are no shards to train on; run `tuwen prepare` first")
         stored = corpus_size(self.workspace.batches, self._batches_with_shards)
         size = Size(stored.posts + self._imported.posts, stored.pairs + self._imported.pairs)
-        reasons = reasons_to_train(self.workspace, self.snapshot, self.settings, recipe, size)
+        clips = self._clip_kinds()
+        reasons = reasons_to_train(
+            self.workspace, self.snapshot, self.settings, recipe, size, clips
+        )
         if not (reasons or only_if_due) and not self._is_model_made():
             reasons = ["the posts have changed since the last training"]
         self._trains = bool(reasons)
@@ -195,12 +204,28 @@ class Planner:
         work.append(Work(unit="indexes/new", why="its posts or its model have changed"))
         self._plan("index", work, len(layout.kept))
 
+    def _clip_kinds(self) -> set[Kind]:
+        """Clips that have not been decoded yet are taken to be readable."""
+        shards, batches = self.workspace.shards, self.workspace.batches
+        names = {batch: self.snapshot.shard_of(batch) for batch in self._batches_with_shards}
+        committed = shards.committed()
+        made = [name for name in names.values() if name in committed]
+        waiting = [
+            batch
+            for batch, name in names.items()
+            if name not in committed and "clips" in batches[batch].manifest.counts
+        ]
+        stored = {
+            item["kind"] for row in current_rows(batches, waiting, "media") for item in row["media"]
+        }
+        return self._imported_clips | clip_kinds(shards, made) | {k for k in CLIPS if k in stored}
+
     def _is_model_made(self) -> bool:
         from modeling.pairs import Splits
         from modeling.step import model_name
 
         splits = Splits(self.workspace, self.snapshot.shards)
-        backbone = find_backbone(self.settings.backbone)
+        backbone = backbone_for(self.settings, splits.by_kind)
         return (
             model_name(self.snapshot, backbone, self.settings.train, splits)
             in self.workspace.models

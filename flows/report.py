@@ -52,16 +52,20 @@ def _live(writer: Writer) -> Iterator[str]:
     yield "## Live"
     yield f"{counts['posts']} posts and {counts['images']} images are searchable."
     yield f"Model {live.model[:12]}: {card.summary}."
-    measured = {"live": card.validation, "untrained": card.untrained_validation}
-    yield from _table(
-        "Recall on validation",
-        ("model", "text→image R@1", "image→text R@1", "mean"),
-        (
-            (name, *(f"{x:.1f}" for x in (m.text_to_image.r1, m.image_to_text.r1, m.mean_recall)))
-            for name, m in measured.items()
-            if m
-        ),
-    )
+    for kind, outcome in card.outcomes.items():
+        measured = {"live": outcome.validation, "untrained": outcome.untrained_validation}
+        yield from _table(
+            "Recall on validation",
+            ("model", f"text→{kind} R@1", f"{kind}→text R@1", "mean"),
+            (
+                (
+                    name,
+                    *(f"{x:.1f}" for x in (m.text_to_image.r1, m.image_to_text.r1, m.mean_recall)),
+                )
+                for name, m in measured.items()
+                if m
+            ),
+        )
 
 
 def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:

@@ -108,6 +108,8 @@ def prepare(run: Run, selection: Selection | None = None) -> Tally:
 
 
 def train(run: Run, promote: bool = False) -> Tally:
+    from corpus.shards import clip_kinds
+    from modeling.retraining import backbone_for
     from modeling.step import Training
     from pipelines.features import encode_shards
 
@@ -117,17 +119,20 @@ def train(run: Run, promote: bool = False) -> Tally:
         engine = settings.backbone.engine
         return encode_shards(run.writer.workspace, run.runner, engine, backbone, shards).tally
 
-    backbone = find_backbone(settings.backbone)
+    clips = clip_kinds(run.writer.workspace.shards, run.writer.snapshot.shards)
+    backbone = backbone_for(settings, clips)
     return Training(run.writer, backbone, settings.train, encode).run(promote)
 
 
 def train_if_due(run: Run) -> Tally:
+    from corpus.shards import clip_kinds
     from modeling.retraining import corpus_size, reasons_to_train
 
     workspace, snapshot = run.writer.workspace, run.writer.snapshot
     assert snapshot.recipe
     size = corpus_size(workspace.shards, snapshot.shards)
-    if reasons := reasons_to_train(workspace, snapshot, run.settings, snapshot.recipe, size):
+    clips = clip_kinds(workspace.shards, snapshot.shards)
+    if reasons := reasons_to_train(workspace, snapshot, run.settings, snapshot.recipe, size, clips):
         progress.note(f"training, since {' and '.join(reasons)}")
         return train(run)
     return Tally(reused=1)

@@ -1,20 +1,25 @@
 """A shard's frozen features, as the workspace caches them."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import NamedTuple
+
+import numpy as np
 
 from corpus import spelling
 from corpus.cache import FEATURES, Cache
 from corpus.digests import digest
 from corpus.errors import WorkspaceError
-from corpus.records import Text
+from corpus.records import Kind, Text
 from corpus.shards import Shard
 from corpus.store import Store
 from modeling import encoder
 from modeling import terms as lexical
-from modeling.engine import Floats
+from modeling.engine import Floats, normalise
 from modeling.items import Items, rows_of, to_matrix
 from modeling.weights import Backbone
+
+AUDIO_VERSION = 1
 
 
 class Inputs(NamedTuple):
@@ -22,30 +27,39 @@ class Inputs(NamedTuple):
 
     texts: dict[str, Text]
     jpegs: list[str]
+    frames: list[str]
 
     @property
     def keys(self) -> list[str]:
-        return [*self.texts, *self.jpegs]
+        return [*self.texts, *self.jpegs, *self.frames]
 
 
 def feature_cache(store: Store, backbone: Backbone) -> Cache:
     return Cache(store, FEATURES, digest(backbone.identity, encoder.VERSION, spelling.VERSION))
 
 
+def audio_cache(store: Store, audio: Backbone) -> Cache:
+    """At the audio encoder's own width, so that it serves any backbone."""
+    return Cache(store, FEATURES, digest("audio", audio.identity, AUDIO_VERSION))
+
+
+def part_keys(shard: Shard, kind: Kind) -> list[str]:
+    """The cache keys of its frames, or of its waveforms."""
+    return [part.sha256 for part in shard.parts(kind)]
+
+
 def inputs_of(shard: Shard) -> Inputs:
     rows = shard.texts.select(["title", "body"]).to_pylist()
     # The empty text stands for "no writing", and tells even an empty shard how wide a vector is.
     texts = [*(Text(**row) for row in rows), *_writing(shard), Text("", "")]
-    return Inputs({text.key: text for text in texts}, shard.images["jpeg_sha256"].to_pylist())
+    jpegs = shard.images["jpeg_sha256"].to_pylist()
+    return Inputs({text.key: text for text in texts}, jpegs, part_keys(shard, "video"))
 
 
 def read_features(shard: Shard, cache: Cache, located: Mapping[str, str]) -> tuple[Items, Items]:
     """The shard's texts and images, row for row."""
-    wanted = inputs_of(shard).keys
-    if any(key not in located for key in wanted):
-        raise WorkspaceError(f"shard {shard.unit.name} has not been encoded; run `tuwen embed`")
-    keys, values = cache.read({key: located[key] for key in wanted})
-    matrix = to_matrix(values)
+    inputs = inputs_of(shard)
+    keys, matrix = _read(shard, cache, located, [*inputs.texts, *inputs.jpegs])
 
     def vectors(chosen: Iterable[str]) -> Floats:
         return matrix[rows_of(chosen, keys)]
@@ -60,6 +74,38 @@ def read_features(shard: Shard, cache: Cache, located: Mapping[str, str]) -> tup
         writing=vectors(text.key for text in _writing(shard)),
     )
     return texts, images
+
+
+def read_clip_features(
+    shard: Shard, kind: Kind, store: Store, backbone: Backbone, located: Mapping[str, str]
+) -> Items:
+    """Row for row with its clips of that kind, of which it must have some."""
+    wanted, vectors = part_keys(shard, kind), feature_cache(store, backbone)
+    if kind == "video":
+        keys, matrix = _read(shard, vectors, located, wanted)
+        frames = matrix[rows_of(wanted, keys)].reshape(len(shard.clips(kind)), -1, matrix.shape[1])
+        return Items.clips(normalise(frames.mean(axis=1)), frames)
+    assert backbone.audio
+    keys, matrix = _read(shard, audio_cache(store, backbone.audio), located, wanted)
+    width = _read(shard, vectors, located, [Text("", "").key])[1].shape[1]
+    return Items.clips(normalise(matrix[rows_of(wanted, keys)] @ _map(matrix.shape[1], width)))
+
+
+@cache
+def _map(source: int, target: int) -> Floats:
+    """Fixed and orthonormal, so a wider target loses nothing."""
+    noise = np.random.RandomState(0).standard_normal((source, target))  # a stream numpy has frozen
+    left, _, right = np.linalg.svd(noise, full_matrices=False)
+    return np.asarray(left @ right, np.float32)
+
+
+def _read(
+    shard: Shard, cache: Cache, located: Mapping[str, str], wanted: list[str]
+) -> tuple[list[str], Floats]:
+    if any(key not in located for key in wanted):
+        raise WorkspaceError(f"shard {shard.unit.name} has not been encoded; run `tuwen embed`")
+    keys, values = cache.read({key: located[key] for key in wanted})
+    return keys, to_matrix(values)
 
 
 def _writing(shard: Shard) -> list[Text]:

@@ -1,5 +1,9 @@
-"""Texts or images as arrays, a row each: frozen features going into a model, or its output."""
+"""Texts or images as arrays, a row each: frozen features going into a model, or its output.
 
+Videos and sounds take the form of images without writing.
+"""
+
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -24,37 +28,49 @@ class Items:
     """How much better than most the item scores against anything at all."""
     writing: Floats | None = None
     """For images only: the vector of the writing in each, which counts where there are terms."""
+    frames: Floats | None = None
+    """For the features of videos only: a matrix for each, with a row for each of its frames."""
 
     @classmethod
     def features(cls, vectors: Floats, counts: Terms, writing: Floats | None = None) -> "Items":
         return cls(vectors, counts, np.zeros(len(vectors), np.float32), writing)
 
     @classmethod
+    def clips(cls, vectors: Floats, frames: Floats | None = None) -> "Items":
+        no_terms, hubness = lexical.from_counts([{}] * len(vectors)), np.zeros(len(vectors))
+        return cls(vectors, no_terms, hubness.astype(np.float32), np.zeros_like(vectors), frames)
+
+    @classmethod
     def join(cls, parts: Sequence["Items"]) -> "Items":
         writing = [part.writing for part in parts if part.writing is not None]
+        frames = [part.frames for part in parts if part.frames is not None]
         return cls(
             np.concatenate([part.vectors for part in parts]),
             lexical.stack([part.terms for part in parts]),
             np.concatenate([part.hubness for part in parts]),
             np.concatenate(writing) if writing else None,
+            np.concatenate(frames) if frames else None,
         )
 
     @classmethod
     def from_table(cls, table: pa.Table) -> "Items":
-        return cls(
-            to_matrix(table["vector"].combine_chunks()),
-            lexical.from_lists(table["terms"], table["weights"]),
-            table["hubness"].to_numpy(),
-            to_matrix(table["writing"].combine_chunks())
-            if "writing" in table.schema.names
-            else None,
+        vectors, writing, frames = (
+            to_matrix(table[name].combine_chunks()) if name in table.schema.names else None
+            for name in ("vector", "writing", "frames")
         )
+        assert vectors is not None
+        if frames is not None:
+            width = vectors.shape[1]
+            frames = frames.reshape(len(frames), frames.shape[1] // width, width)
+        terms = lexical.from_lists(table["terms"], table["weights"])
+        return cls(vectors, terms, table["hubness"].to_numpy(), writing, frames)
 
     def to_table(self) -> pa.Table:
         ids, weights = lexical.to_lists(self.terms)
         columns = {"vector": to_column(self.vectors), "terms": ids, "weights": weights}
-        writing = {} if self.writing is None else {"writing": to_column(self.writing)}
-        return pa.table(columns | writing | {"hubness": self.hubness})
+        optional = {"writing": self.writing, "frames": self.frames}
+        columns |= {name: to_column(rows) for name, rows in optional.items() if rows is not None}
+        return pa.table(columns | {"hubness": self.hubness})
 
     @property
     def modality(self) -> Modality:
@@ -70,7 +86,8 @@ class Items:
     def __getitem__(self, rows: Ints | slice) -> "Items":
         rows = np.arange(len(self))[rows]
         writing = None if self.writing is None else self.writing[rows]
-        return Items(self.vectors[rows], self.terms[rows], self.hubness[rows], writing)
+        frames = None if self.frames is None else self.frames[rows]
+        return Items(self.vectors[rows], self.terms[rows], self.hubness[rows], writing, frames)
 
 
 class Gatherer:
@@ -101,7 +118,7 @@ def rows_of(wanted: Iterable[str], keys: Iterable[str]) -> Ints:
 
 
 def to_column(matrix: Floats) -> pa.Array:
-    return pa.FixedSizeListArray.from_arrays(matrix.ravel(), matrix.shape[1])
+    return pa.FixedSizeListArray.from_arrays(matrix.ravel(), math.prod(matrix.shape[1:]))
 
 
 def to_matrix(column: pa.Array) -> Floats:

@@ -33,6 +33,18 @@ class Transfer(NamedTuple):
         return normalise(vectors + hidden @ self.output_weight.T + self.output_bias)
 
 
+class Aggregator(NamedTuple):
+    """A video's vector is the sum of its frames f, weighted by softmax(f·attention)."""
+
+    attention: Floats
+    """Zero gives the mean."""
+
+    def __call__(self, frames: Floats) -> Floats:
+        logits = frames @ self.attention
+        weights = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return normalise((weights[:, :, None] * frames).sum(axis=1))
+
+
 class Centres(NamedTuple):
     """What is subtracted from each kind of feature."""
 
@@ -62,6 +74,8 @@ class Model:
     image_transfer: Transfer | None = None
     fusion: Fusion = field(default_factory=Fusion)
     averages: Averages = field(default_factory=Averages)
+    aggregator: Aggregator | None = None
+    """Without one, a video is the mean of its frames."""
 
     @classmethod
     def fit(cls, texts: Items, images: Items) -> "Model":
@@ -99,10 +113,13 @@ class Model:
         if features.writing is None:
             vectors = _adapt(features.vectors, self.centres.text, self.text_transfer)
             return replace(features, vectors=vectors, terms=terms)
-        vectors = _adapt(features.vectors, self.centres.image, self.image_transfer)
+        vectors = features.vectors
+        if self.aggregator and features.frames is not None:
+            vectors = self.aggregator(features.frames)
+        vectors = _adapt(vectors, self.centres.image, self.image_transfer)
         writing = _adapt(features.writing, self.centres.writing, self.text_transfer)
         writing *= features.has_terms[:, None]
-        return replace(features, vectors=vectors, terms=terms, writing=writing)
+        return replace(features, vectors=vectors, terms=terms, writing=writing, frames=None)
 
     def embed(self, features: Items) -> Items:
         items = self.project(features)

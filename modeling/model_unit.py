@@ -1,20 +1,25 @@
-"""A model as a unit of the workspace: safetensors weights, references, and its card."""
+"""A model as a unit of the workspace: safetensors weights, references, and its card.
+
+It holds a `Model` for images, which also matches texts with texts, and one for each kind of clip.
+"""
 
 import json
-from collections.abc import Collection, Iterator
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors.numpy
+from pydantic import Field
 
+from corpus.errors import InputError
 from corpus.parquet import read_parquet, to_parquet
-from corpus.records import Document
+from corpus.records import Document, Kind
 from corpus.settings import BackboneSettings, TrainSettings
 from corpus.snapshots import Recipe
 from corpus.units import Unit, Units
 from modeling.items import Items
 from modeling.metrics import Metrics
-from modeling.model import Averages, Centres, Model, Transfer
+from modeling.model import Aggregator, Averages, Centres, Model, Transfer
 from modeling.scoring import Fusion
 from modeling.terms import Idf
 from modeling.weights import Backbone, find_again
@@ -27,7 +32,27 @@ REFERENCE_TEXTS = "reference_texts.parquet"
 REFERENCE_IMAGES = "reference_images.parquet"
 
 
-class Card(Document):
+class Outcome(Document):
+    """Of the training for one kind of media."""
+
+    epoch: int
+    """The one chosen on validation; 0 is the untrained model."""
+    summary: str
+    validation: Metrics | None
+    untrained_validation: Metrics | None
+
+
+class Fitted(NamedTuple):
+    model: Model
+    untrained: Model
+    outcome: Outcome
+    keys: Collection[str]
+    """The ids of the posts and the checksums of the media that it was fitted on."""
+
+
+class Card(Outcome):
+    """Its own outcome is that for images, but its summary tells of every kind."""
+
     backbone: Backbone
     settings: TrainSettings
     recipe: Recipe
@@ -36,25 +61,29 @@ class Card(Document):
     posts: int
     pairs: int
     """Both of the whole corpus, as it then was."""
-    epoch: int
-    """The one chosen on validation; 0 is the untrained model."""
-    summary: str
-    validation: Metrics | None
-    untrained_validation: Metrics | None
+    clips: dict[Kind, Outcome] = Field(default_factory=dict)
+
+    @property
+    def outcomes(self) -> dict[Kind, Outcome]:
+        return {"image": self, **self.clips}
+
+    def can_find(self, kind: Kind) -> bool:
+        """Frames are images to the backbone, but only training ties sounds to texts."""
+        return kind != "audio" or (kind in self.clips and self.clips[kind].epoch > 0)
 
 
-def commit_model(
-    models: Units, name: str, card: Card, model: Model, untrained: Model, fitted_on: Collection[str]
-) -> None:
-    """`fitted_on` holds the ids of posts and the checksums of images."""
-    files = {
-        FITTED_ON: json.dumps(sorted(fitted_on)).encode(),
-        WEIGHTS: safetensors.numpy.save(dict(_tensors(model))),
-        UNTRAINED: safetensors.numpy.save(dict(_tensors(untrained))),
-        IDF: safetensors.numpy.save({"ids": model.idf.ids, "values": model.idf.values}),
-        REFERENCE_TEXTS: to_parquet(model.reference_texts.to_table()),
-        REFERENCE_IMAGES: to_parquet(model.reference_images.to_table()),
-    }
+def commit_model(models: Units, name: str, card: Card, fitted: Mapping[Kind, Fitted]) -> None:
+    keys = {key for one in fitted.values() for key in one.keys}
+    files = {FITTED_ON: json.dumps(sorted(keys)).encode()}
+    for kind, (model, untrained, *_) in fitted.items():
+        own = {
+            WEIGHTS: safetensors.numpy.save(dict(_tensors(model))),
+            UNTRAINED: safetensors.numpy.save(dict(_tensors(untrained))),
+            IDF: safetensors.numpy.save({"ids": model.idf.ids, "values": model.idf.values}),
+            REFERENCE_TEXTS: to_parquet(model.reference_texts.to_table()),
+            REFERENCE_IMAGES: to_parquet(model.reference_images.to_table()),
+        }
+        files |= {_prefix(kind) + file: data for file, data in own.items()}
     models.commit(name, files, details=card.model_dump(mode="json"))
 
 
@@ -70,8 +99,14 @@ def was_fitted_on(unit: Unit, keys: set[str]) -> bool:
     return not keys.isdisjoint(json.loads(unit.read(FITTED_ON)))
 
 
-def read_model(unit: Unit, weights: str = WEIGHTS) -> Model:
-    tensors = safetensors.numpy.load(unit.read(weights))
+def read_model(unit: Unit, weights: str = WEIGHTS, kind: Kind = "image") -> Model:
+    """Videos that came after the training are served by the model for images."""
+    if kind != "image" and kind not in read_card(unit).clips:
+        if kind == "audio":
+            raise InputError("the model was made before there was audio; run `tuwen run`")
+        kind = "image"
+    own = _prefix(kind)
+    tensors = safetensors.numpy.load(unit.read(own + weights))
 
     def group(prefix: str) -> dict[str, Any]:
         return {
@@ -82,19 +117,31 @@ def read_model(unit: Unit, weights: str = WEIGHTS) -> Model:
 
     text, image = group("text_transfer"), group("image_transfer")
     return Model(
-        idf=Idf(**safetensors.numpy.load(unit.read(IDF))),
+        idf=Idf(**safetensors.numpy.load(unit.read(own + IDF))),
         centres=Centres(**group("centres")),
-        reference_texts=Items.from_table(read_parquet(unit, REFERENCE_TEXTS)),
-        reference_images=Items.from_table(read_parquet(unit, REFERENCE_IMAGES)),
+        reference_texts=Items.from_table(read_parquet(unit, own + REFERENCE_TEXTS)),
+        reference_images=Items.from_table(read_parquet(unit, own + REFERENCE_IMAGES)),
         text_transfer=Transfer(**text) if text else None,
         image_transfer=Transfer(**image) if image else None,
         fusion=Fusion(**group("fusion")),
         averages=Averages(**group("averages")),
+        aggregator=Aggregator(**learned) if (learned := group("aggregator")) else None,
     )
 
 
+def _prefix(kind: Kind) -> str:
+    return "" if kind == "image" else f"{kind}_"
+
+
 def _tensors(model: Model) -> Iterator[tuple[str, Any]]:
-    for prefix in ("centres", "text_transfer", "image_transfer", "fusion", "averages"):
+    for prefix in (
+        "centres",
+        "text_transfer",
+        "image_transfer",
+        "fusion",
+        "averages",
+        "aggregator",
+    ):
         if group := getattr(model, prefix):
             for name, value in group._asdict().items():
                 yield f"{prefix}.{name}", np.array(value, np.float32, order="C")

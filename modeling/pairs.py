@@ -1,8 +1,9 @@
 """The posts of a split as features, with the links between their texts and images."""
 
 import heapq
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,18 +11,27 @@ import numpy as np
 from scipy import sparse
 
 from corpus.copies import group_copies
+from corpus.errors import InputError
 from corpus.posts import read_posts, with_outdated
-from corpus.records import Post, Split
+from corpus.records import KINDS, Kind, Post, Split
 from corpus.shards import Shard
 from corpus.workspace import Workspace
 from modeling.engine import Ints
-from modeling.features import feature_cache, inputs_of, read_features
+from modeling.features import (
+    audio_cache,
+    feature_cache,
+    inputs_of,
+    part_keys,
+    read_clip_features,
+    read_features,
+)
 from modeling.items import Gatherer, Items, numbered, rows_of
 from modeling.terms import Idf, cosines
 from modeling.weights import Backbone
 
 NEAR_IDENTICAL = 0.9
 MAX_HELD_OUT = {"val": 2_000, "test": 10_000}
+JUDGEMENTS = {"entailment", "neutral", "contradiction"}
 
 
 class Entry(NamedTuple):
@@ -33,10 +43,23 @@ class Entry(NamedTuple):
     label: str | None
     texts: tuple[str, ...]
     images: tuple[str, ...]
+    """Or its videos, or its sounds."""
+    is_judged: bool = False
+    """Its label says whether the image entails the text, and is no class."""
 
     @property
     def pairs(self) -> int:
         return len(self.texts) * len(self.images)
+
+    @property
+    def positives(self) -> int:
+        """The pairs that are trained and measured on."""
+        is_denied = self.is_judged and (self.label or "").lower() != "entailment"
+        return 0 if is_denied else self.pairs
+
+    @property
+    def group(self) -> tuple[str, str]:
+        return ("class", self.label) if self.label and not self.is_judged else ("post", self.id)
 
 
 @dataclass(frozen=True)
@@ -50,6 +73,8 @@ class Pairs:
     images: Items
     dropped: int = 0
     """Held-out posts left out for sharing an image or a text with training."""
+    matches_classes: bool = True
+    """Off for training, which has the classes in `links` and may be too large to square."""
 
     @cached_property
     def links(self) -> Ints:
@@ -57,9 +82,9 @@ class Pairs:
         text_rows, image_rows = numbered(self.text_keys), numbered(self.image_keys)
         groups: dict[tuple[str, str], int] = {}
         links = [
-            (text_rows[text], image_rows[image], groups.setdefault(group, len(groups)))
+            (text_rows[text], image_rows[image], groups.setdefault(entry.group, len(groups)))
             for entry in self.entries
-            for group in [("class", entry.label) if entry.label else ("post", entry.id)]
+            if entry.positives
             for text in entry.texts
             for image in entry.images
         ]
@@ -67,10 +92,13 @@ class Pairs:
 
     @cached_property
     def matches(self) -> Any:
-        """Sparse, with a row for each text and a column for each image."""
-        texts, images, _ = self.links.T
-        shape = (len(self.texts), len(self.images))
-        return sparse.csr_array((np.ones(len(texts), bool), (texts, images)), shape)
+        """Sparse, with a row for each text and a column for each image of its post or class."""
+        texts, images, groups = self.links.T
+        if not self.matches_classes:
+            return _marked(texts, images, (len(self.texts), len(self.images)))
+        count = int(groups.max(initial=0)) + 1
+        of_texts = _marked(texts, groups, (len(self.texts), count))
+        return of_texts @ _marked(groups, images, (count, len(self.images)))
 
     def only(self, entries: Sequence[Entry], dropped: int = 0) -> "Pairs":
         texts, images = _keys(entries)
@@ -81,6 +109,7 @@ class Pairs:
             images,
             self.images[rows_of(images, self.image_keys)],
             dropped,
+            self.matches_classes,
         )
 
 
@@ -90,44 +119,74 @@ class Splits:
     def __init__(self, workspace: Workspace, shard_names: Sequence[str]) -> None:
         self._workspace = workspace
         self._units = with_outdated(workspace.shards, shard_names)
-        entries = (
-            _entry(post, readable)
-            for unit, outdated in self._units
-            for readable in [set(Shard(unit).images["sha256"].to_pylist())]
-            for post in read_posts(unit, without=outdated)
-        )
-        self.entries = sorted(entry for entry in entries if entry.texts or entry.images)
-        self.pairs = sum(entry.pairs for entry in self.entries)
+        found: dict[Kind, list[tuple[str, Entry]]] = {kind: [] for kind in KINDS}
+        labels: dict[str, set[str]] = defaultdict(set)
+        for unit, outdated in self._units:
+            readable = {kind: set(Shard(unit).checksums(kind)) for kind in KINDS}
+            for post in read_posts(unit, without=outdated):
+                labels[post.source].update([post.label.lower()] if post.label else [])
+                for kind, entry in _entries(post, readable):
+                    found[kind].append((post.source, entry))
+        # Beside "positive" and "negative", or alone, "neutral" is a class like any other.
+        judged = {
+            name for name, used in labels.items() if used <= JUDGEMENTS and used - {"neutral"}
+        }
+        self.by_kind = {
+            kind: sorted(
+                entry._replace(is_judged=True) if entry.label and source in judged else entry
+                for source, entry in found[kind]
+            )
+            for kind in KINDS
+            if found[kind] or kind == "image"
+        }
+        """The posts that have clips of each kind and, under "image", all with a text or image."""
+        self.entries = self.by_kind["image"]
+        self.pairs = sum(entry.positives for entry in self.entries)
 
-    def load(self, backbone: Backbone, held_out: Split, max_posts: int) -> tuple[Pairs, Pairs]:
+    def load(
+        self, backbone: Backbone, held_out: Split, max_posts: int, kind: Kind = "image"
+    ) -> tuple[Pairs, Pairs]:
         """The posts that a model is fitted on, and the held-out ones that may judge it."""
-        training = [entry for entry in self.entries if entry.split == "train"]
-        has_pairs = any(entry.pairs for entry in training)
-        fitted = _sample(training if has_pairs else self.entries, max_posts)
-        candidates = [entry for entry in self.entries if entry.split == held_out and entry.pairs]
+        if kind not in self.by_kind:
+            raise InputError(f"no prepared post has readable {kind}")
+        entries = self.by_kind[kind]
+        training = [entry for entry in entries if entry.split == "train"]
+        has_pairs = any(entry.positives for entry in training)
+        fitted = _sample(training if has_pairs else entries, max_posts)
+        candidates = [entry for entry in entries if entry.split == held_out and entry.positives]
         candidates = _sample(candidates, MAX_HELD_OUT[held_out])
-        both = self.features(backbone, [*fitted, *candidates])
-        fitting, judging = both.only(fitted), both.only(candidates)
-        kept = self._unseen(judging, fitting) if has_pairs else candidates
+        both = self.features(backbone, [*fitted, *candidates], kind)
+        fitting, judging = replace(both.only(fitted), matches_classes=False), both.only(candidates)
+        kept = self._unseen(judging, fitting, kind) if has_pairs else candidates
         return fitting, judging.only(kept, dropped=len(candidates) - len(kept))
 
-    def features(self, backbone: Backbone, entries: Sequence[Entry]) -> Pairs:
-        cache = feature_cache(self._workspace.store, backbone)
-        located = cache.locate({k for unit, _ in self._units for k in inputs_of(Shard(unit)).keys})
+    def features(self, backbone: Backbone, entries: Sequence[Entry], kind: Kind = "image") -> Pairs:
+        store = self._workspace.store
+        cache = feature_cache(store, backbone)
+        units = [u for u, _ in self._units if kind == "image" or kind in Shard(u).clip_kinds]
+        located = cache.locate({key for unit in units for key in inputs_of(Shard(unit)).keys})
+        if kind == "audio":
+            if backbone.audio is None:
+                raise InputError("the model was made before there was audio; run `tuwen run`")
+            sounds = {key for unit in units for key in part_keys(Shard(unit), kind)}
+            located |= audio_cache(store, backbone.audio).locate(sounds)
         text_keys, image_keys = _keys(entries)
         texts, images = Gatherer(text_keys), Gatherer(image_keys)
-        for unit, _ in self._units:
-            shard = Shard(unit)
-            shard_texts, shard_images = read_features(shard, cache, located)
+        for shard in map(Shard, units):
+            shard_texts, media = read_features(shard, cache, located)
+            if kind != "image":
+                media = read_clip_features(shard, kind, store, backbone, located)
             texts.take(shard.texts["key"].to_pylist(), shard_texts)
-            images.take(shard.images["sha256"].to_pylist(), shard_images)
+            images.take(shard.checksums(kind), media)
         return Pairs(entries, text_keys, texts.items(), image_keys, images.items())
 
-    def _unseen(self, held_out: Pairs, training: Pairs) -> list[Entry]:
+    def _unseen(self, held_out: Pairs, training: Pairs, kind: Kind) -> list[Entry]:
         """Drops reposts of training posts, except where the user chose the split."""
         if all(entry.is_split_given for entry in held_out.entries):
             return list(held_out.entries)
-        seen = _repeated_texts(held_out, training) | self._repeated_images(held_out, training)
+        seen = _repeated_texts(held_out, training) | set(training.image_keys)
+        if kind == "image":
+            seen |= self._repeated_images(held_out, training)
         return [
             entry
             for entry in held_out.entries
@@ -147,15 +206,22 @@ class Splits:
         }
 
 
-def _entry(post: Post, readable: Collection[str]) -> Entry:
+def _entries(post: Post, readable: Mapping[Kind, Collection[str]]) -> Iterator[tuple[Kind, Entry]]:
     texts = tuple(text.key for text in post.titled_texts)
-    images = tuple(media.sha256 for media in post.images if media.sha256 in readable)
-    return Entry(post.id, post.assigned_split, post.split is not None, post.label, texts, images)
+    split, is_given = post.assigned_split, post.split is not None
+    for kind in KINDS:
+        media = tuple(item.sha256 for item in post.media_of(kind) if item.sha256 in readable[kind])
+        if media or (texts and kind == "image"):
+            yield kind, Entry(post.id, split, is_given, post.label, texts, media)
+
+
+def _marked(rows: Ints, columns: Ints, shape: tuple[int, int]) -> Any:
+    return sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), shape)
 
 
 def _sample(entries: Iterable[Entry], size: int) -> list[Entry]:
     """Pairs first; ids are hashes, so the lowest are a fair sample that changes little."""
-    return sorted(heapq.nsmallest(size, entries, key=lambda entry: (not entry.pairs, entry.id)))
+    return sorted(heapq.nsmallest(size, entries, key=lambda entry: (not entry.positives, entry.id)))
 
 
 def _keys(entries: Sequence[Entry]) -> tuple[list[str], list[str]]:

@@ -1,17 +1,18 @@
 """Whether a run trains: with no model, with changed settings, or once the corpus has grown."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from corpus.digests import digest
 from corpus.posts import current_rows
+from corpus.records import Kind
 from corpus.settings import Settings
 from corpus.snapshots import Recipe, Snapshot, describe_changes
 from corpus.units import Units
 from corpus.workspace import Workspace
 from modeling import encoder
 from modeling.model_unit import read_card
-from modeling.weights import find_backbone
+from modeling.weights import Backbone, find_audio_encoder, find_backbone
 
 VERSION = digest(1, encoder.VERSION)
 
@@ -27,19 +28,34 @@ def corpus_size(units: Units, names: Sequence[str]) -> Size:
     return Size(len(pairs), sum(pairs))
 
 
+def backbone_for(settings: Settings, clips: Collection[Kind]) -> Backbone:
+    """The audio encoder is not even looked for unless there is audio."""
+    audio = find_audio_encoder(settings.media) if "audio" in clips else None
+    return find_backbone(settings.backbone).model_copy(update={"audio": audio})
+
+
 def reasons_to_train(
-    workspace: Workspace, snapshot: Snapshot, wanted: Settings, recipe: Recipe, size: Size
+    workspace: Workspace,
+    snapshot: Snapshot,
+    wanted: Settings,
+    recipe: Recipe,
+    size: Size,
+    clips: Collection[Kind],
 ) -> list[str]:
-    """`recipe` and `size` are those of the shards that it would train on."""
+    """`recipe`, `size` and `clips` are those of the shards that it would train on."""
     if not size.posts:
         return []
     if snapshot.trained is None:
         return ["there is no model"]
     last = read_card(workspace.models[snapshot.trained])
-    backbone, settings = find_backbone(wanted.backbone), wanted.train
+    backbone, settings = backbone_for(wanted, clips), wanted.train
     reasons = describe_changes("train", last.settings.shaping, settings.shaping)
     reasons += recipe.changes_since(last.recipe)
     reasons += ["the backbone changed"] * (backbone.identity != last.backbone.identity)
+    if backbone.audio and last.backbone.audio:
+        is_other = backbone.audio.identity != last.backbone.audio.identity
+        reasons += ["the audio encoder changed"] * is_other
+    reasons += [f"there is {kind} now" for kind in sorted(clips) if kind not in last.clips]
     reasons += ["tuwen's training changed"] * (last.version != VERSION)
     what, now, then = (
         ("pairs", size.pairs, last.pairs) if size.pairs else ("posts", size.posts, last.posts)

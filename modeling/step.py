@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from corpus import progress
 from corpus.digests import digest
 from corpus.errors import InputError, ModelUnavailableError
+from corpus.records import Kind
 from corpus.settings import TrainSettings
 from corpus.snapshots import Snapshot
 from corpus.units import Tally
@@ -12,10 +13,10 @@ from corpus.workspace import Writer
 from modeling.checkpoints import Checkpoints, drop_checkpoints
 from modeling.metrics import measure
 from modeling.model import Model
-from modeling.model_unit import Card, commit_model, read_card, read_model
+from modeling.model_unit import Card, Fitted, Outcome, commit_model, read_card, read_model
 from modeling.pairs import Pairs, Splits
 from modeling.retraining import VERSION, corpus_size
-from modeling.weights import Backbone, backbone_folder
+from modeling.weights import Backbone, audio_encoder_folder, backbone_folder
 
 MIN_VALIDATION_POSTS = 5
 
@@ -28,9 +29,8 @@ def model_name(
 ) -> str:
     """By the posts and not the shards, so that compaction makes no new model."""
     assert snapshot.recipe
-    name = digest(
-        backbone.identity, settings.shaping, snapshot.recipe.name, VERSION, splits.entries
-    )
+    encoders = [backbone.identity, backbone.audio and backbone.audio.identity]
+    name = digest(encoders, settings.shaping, snapshot.recipe.name, VERSION, splits.by_kind)
     while name in snapshot.lost:
         name = digest(name)
     return name
@@ -57,12 +57,12 @@ class Training:
         snapshot = self._writer.snapshot
         tally = Tally(reused=1)
         if self._name not in self._models:
-            if not self._splits.entries:
+            if not (posts := {e.id for entries in self._splits.by_kind.values() for e in entries}):
                 raise InputError(
                     "no post has a text or a readable image that is not held; see `tuwen status`"
                 )
             tally = self._encode(self._backbone, self._shards)
-            tally += Tally(made=1, posts=len(self._splits.entries))
+            tally += Tally(made=1, posts=len(posts))
             self._make()
         drop_checkpoints(self._models.store)
         card = read_card(self._models[self._name])
@@ -77,19 +77,40 @@ class Training:
         return tally
 
     def _make(self) -> None:
-        pairs, validation = self._splits.load(self._backbone, "val", self._settings.max_posts)
+        fitted = {kind: self._fit(kind) for kind in self._splits.by_kind}
+        clips = {kind: one.outcome for kind, one in fitted.items() if kind != "image"}
+        own = fitted["image"].outcome
+        has_images = any(entry.images for entry in self._splits.entries)
+        summaries = [own.summary] * (has_images or not clips)
+        summaries += (f"{kind}: {outcome.summary}" for kind, outcome in clips.items())
+        size = corpus_size(self._writer.workspace.shards, self._shards)
+        card = Card(
+            **dict(own, summary="; ".join(summaries)),
+            backbone=self._backbone,
+            settings=self._settings,
+            recipe=self._recipe,
+            version=VERSION,
+            posts=size.posts,
+            pairs=size.pairs,
+            clips=clips,
+        )
+        commit_model(self._models, self._name, card, fitted)
+
+    def _fit(self, kind: Kind) -> Fitted:
+        pairs, validation = self._splits.load(self._backbone, "val", self._settings.max_posts, kind)
         model = untrained = Model.fit(pairs.texts, pairs.images)
         can_judge = len(validation.entries) >= MIN_VALIDATION_POSTS
         epoch, metrics = 0, measure(untrained, validation) if can_judge else None
         baseline = metrics
-        if obstacle := self._obstacle(pairs, validation):
+        if obstacle := self._obstacle(pairs, validation, kind):
             summary = f"{obstacle}: fitted the corpus statistics only"
         else:
             from modeling.training import Candidate, fit
 
             assert baseline
             start = Candidate(0, untrained, baseline)
-            checkpoints = Checkpoints(self._models.store, self._name)
+            name = self._name if kind == "image" else digest(self._name, kind)
+            checkpoints = Checkpoints(self._models.store, name)
             epoch, model, metrics = fit(start, pairs, validation, self._settings, checkpoints)
             summary = (
                 f"training raised mean recall on validation from {baseline.mean_recall:.1f} "
@@ -98,26 +119,18 @@ class Training:
                 else f"no epoch beat the untrained model's {baseline.mean_recall:.1f} mean recall "
                 "on validation: kept the untrained model"
             )
-        size = corpus_size(self._writer.workspace.shards, self._shards)
-        card = Card(
-            backbone=self._backbone,
-            settings=self._settings,
-            recipe=self._recipe,
-            version=VERSION,
-            posts=size.posts,
-            pairs=size.pairs,
-            epoch=epoch,
-            summary=summary,
-            validation=metrics,
-            untrained_validation=baseline,
+        if kind == "audio" and not epoch:
+            summary += ", so sounds are found only by their posts' texts"
+        outcome = Outcome(
+            epoch=epoch, summary=summary, validation=metrics, untrained_validation=baseline
         )
-        fitted_on = {*(entry.id for entry in pairs.entries), *pairs.image_keys}
-        commit_model(self._models, self._name, card, model, untrained, fitted_on)
+        keys = {*(entry.id for entry in pairs.entries), *pairs.image_keys}
+        return Fitted(model, untrained, outcome, keys)
 
-    def _obstacle(self, pairs: Pairs, validation: Pairs) -> str | None:
-        posts = sum(entry.split == "train" and entry.pairs > 0 for entry in pairs.entries)
-        if not self._splits.pairs:
-            return "there are no image–text pairs"
+    def _obstacle(self, pairs: Pairs, validation: Pairs, kind: Kind) -> str | None:
+        posts = sum(entry.split == "train" and entry.positives > 0 for entry in pairs.entries)
+        if not any(entry.positives for entry in self._splits.by_kind[kind]):
+            return f"there are no {kind}–text pairs"
         if posts < self._settings.min_posts:
             return f"{posts} training posts have pairs, under train.min_posts"
         if len(validation.entries) < MIN_VALIDATION_POSTS:
@@ -125,7 +138,7 @@ class Training:
         return None
 
     def _passes_gate(self, card: Card) -> bool:
-        """No worse than the model in use; `fit` has seen to it for the untrained one."""
+        """For no kind worse than the model in use; `fit` has seen to it for the untrained one."""
         in_use = self._writer.snapshot.accepted
         if in_use in (None, self._name):
             return True
@@ -134,17 +147,35 @@ class Training:
                 "this model was rejected or rolled back; `train --promote` overrules that"
             )
             return False
-        if card.validation is None:
+        old = read_card(self._models[in_use])
+        reached = {
+            kind: outcome.validation.mean_recall
+            for kind, outcome in card.outcomes.items()
+            if outcome.validation and old.can_find(kind)
+        }
+        if not reached:
             return True
-        backbone = read_card(self._models[in_use]).backbone
-        backbone = self._backbone if backbone.identity == self._backbone.identity else backbone
+        backbone = (
+            self._backbone if old.backbone.identity == self._backbone.identity else old.backbone
+        )
+        audio = old.backbone.audio if "audio" in reached else None
+        if audio and self._backbone.audio and audio.identity == self._backbone.audio.identity:
+            audio = self._backbone.audio
+        backbone = backbone.model_copy(update={"audio": audio})
         try:
             backbone_folder(backbone)
+            if audio:
+                audio_encoder_folder(audio)
         except ModelUnavailableError:
             return True  # it could not embed another post anyway
         self._encode(backbone, self._shards)
-        _, validation = self._splits.load(backbone, "val", self._settings.max_posts)
-        bar = measure(read_model(self._models[in_use]), validation).mean_recall
-        if card.validation.mean_recall < bar:
-            progress.note(f"the model in use reaches {bar:.1f} on validation, so it stays")
-        return card.validation.mean_recall >= bar
+        for kind, recall in reached.items():
+            _, validation = self._splits.load(backbone, "val", self._settings.max_posts, kind)
+            bar = measure(read_model(self._models[in_use], kind=kind), validation).mean_recall
+            if recall < bar:
+                what = "" if kind == "image" else f" for {kind}"
+                progress.note(
+                    f"the model in use reaches {bar:.1f} on validation{what}, so it stays"
+                )
+                return False
+        return True

@@ -1,6 +1,7 @@
 """Find pretrained weights, in a folder or on the hub, and name them by what they are."""
 
 import hashlib
+import json
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,11 +12,13 @@ from corpus.digests import digest
 from corpus.errors import ModelUnavailableError
 from corpus.machine import cache_folder
 from corpus.records import Document
-from corpus.settings import BackboneSettings, OcrSettings
+from corpus.settings import BackboneSettings, MediaSettings, OcrSettings
 
 PINNED_REVISIONS = {"google/siglip2-base-patch16-224": "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"}
 BACKBONE_FILES = ["*.json", "*.txt", "*.model", "*.safetensors"]
 OLDER_WEIGHT_FILES = ["pytorch_model*.bin"]
+BACKBONE_SETTING, AUDIO_SETTING = "backbone.name", "media.audio_encoder"
+ROLES = {BACKBONE_SETTING: "backbone", AUDIO_SETTING: "audio encoder"}
 OCR_REPOSITORY = "PaddlePaddle/PP-OCRv6_small_{part}_onnx"
 OCR_FILES = ["inference.onnx", "inference.yml"]
 
@@ -26,6 +29,8 @@ class Backbone(Document):
     name: str
     revision: str | None
     identity: str
+    audio: "Backbone | None" = None
+    """The encoder of sounds that goes with it, where there are any."""
 
 
 @dataclass(frozen=True)
@@ -36,33 +41,56 @@ class OcrWeights:
 
 
 def find_backbone(settings: BackboneSettings) -> Backbone:
-    folder = Path(settings.name).expanduser()
-    if folder.is_dir():
-        if not (folder / "config.json").is_file():
-            raise ModelUnavailableError(f"backbone.name: {folder} holds no config.json")
-        patterns = BACKBONE_FILES + OLDER_WEIGHT_FILES
-        identity = _identify(file for pattern in patterns for file in folder.glob(pattern))
-        return Backbone(name=str(folder.resolve()), revision=None, identity=identity)
-    revision = settings.revision or PINNED_REVISIONS.get(settings.name)
-    commit = _backbone_from_hub(settings.name, revision).name
-    return Backbone(name=settings.name, revision=commit, identity=digest(settings.name, commit))
+    return _find(settings.name, settings.revision, BACKBONE_SETTING)
+
+
+def find_audio_encoder(settings: MediaSettings) -> Backbone:
+    found = _find(settings.audio_encoder, None, AUDIO_SETTING)
+    folder = audio_encoder_folder(found)
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        if json.loads((folder / "config.json").read_bytes())["model_type"] == "whisper":
+            return found
+    raise ModelUnavailableError(f"{AUDIO_SETTING}: {found.name} is not a Whisper model")
 
 
 def find_again(recorded: Backbone, settings: BackboneSettings) -> Backbone:
     """A model's backbone, in the configured folder if it has moved there."""
     is_folder = Path(settings.name).expanduser().joinpath("config.json").is_file()
     configured = find_backbone(settings) if is_folder and not recorded.revision else recorded
-    return configured if configured.identity == recorded.identity else recorded
+    moved = configured.model_copy(update={"audio": recorded.audio})
+    return moved if configured.identity == recorded.identity else recorded
 
 
 def backbone_folder(backbone: Backbone) -> Path:
-    if backbone.revision:
-        return _backbone_from_hub(backbone.name, backbone.revision)
-    folder = Path(backbone.name)
-    if not folder.is_dir() or find_backbone(BackboneSettings(name=backbone.name)) != backbone:
+    advice = "set backbone.name to where it is now, or to another one and `tuwen run` again"
+    return _folder(backbone, BACKBONE_SETTING, advice)
+
+
+def audio_encoder_folder(encoder: Backbone) -> Path:
+    advice = f"put it back, or set {AUDIO_SETTING} to another one and `tuwen run` again"
+    return _folder(encoder, AUDIO_SETTING, advice)
+
+
+def _find(name: str, revision: str | None, setting: str) -> Backbone:
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        if not (folder / "config.json").is_file():
+            raise ModelUnavailableError(f"{setting}: {folder} holds no config.json")
+        patterns = BACKBONE_FILES + OLDER_WEIGHT_FILES
+        identity = _identify(file for pattern in patterns for file in folder.glob(pattern))
+        return Backbone(name=str(folder.resolve()), revision=None, identity=identity)
+    commit = _encoder_from_hub(name, revision or PINNED_REVISIONS.get(name), setting).name
+    return Backbone(name=name, revision=commit, identity=digest(name, commit))
+
+
+def _folder(encoder: Backbone, setting: str, advice: str) -> Path:
+    if encoder.revision:
+        return _encoder_from_hub(encoder.name, encoder.revision, setting)
+    folder = Path(encoder.name)
+    if not folder.is_dir() or _find(encoder.name, None, setting).identity != encoder.identity:
         raise ModelUnavailableError(
-            f"the backbone in {folder} is gone or has changed since the model was trained; "
-            "set backbone.name to where it is now, or to another one and `tuwen run` again"
+            f"the {ROLES[setting]} in {folder} is gone or has changed since the model was "
+            f"trained; {advice}"
         )
     return folder
 
@@ -90,15 +118,16 @@ def find_ocr_weights(settings: OcrSettings) -> OcrWeights | None:
     return OcrWeights(det, rec, _identify(files))
 
 
-def _backbone_from_hub(name: str, revision: str | None) -> Path:
+def _encoder_from_hub(name: str, revision: str | None, setting: str) -> Path:
     try:
         folder = _from_hub(name, revision, BACKBONE_FILES)
         if not any(folder.glob("*.safetensors")):
             _from_hub(name, folder.name, OLDER_WEIGHT_FILES)
     except ModelUnavailableError as error:
         raise ModelUnavailableError(
-            f"no backbone: it is not a folder, and {error}.\nCheck backbone.name, set HF_ENDPOINT "
-            "to a mirror of the hub, or set backbone.name to a folder that holds the model."
+            f"no {ROLES[setting]}: it is not a folder, and {error}.\nCheck {setting}, set "
+            f"HF_ENDPOINT to a mirror of the hub, or set {setting} to a folder that holds the "
+            "model."
         ) from None
     return folder
 

@@ -6,7 +6,7 @@ from corpus.settings import BackboneSettings
 from corpus.shards import Shard
 from corpus.units import Tally, Units
 from corpus.workspace import Workspace, Writer
-from modeling.features import feature_cache, read_features
+from modeling.features import feature_cache, read_clip_features, read_features
 from modeling.model_unit import backbone_of, read_card, read_model
 from modeling.vectors import commit_vectors
 from pipelines.features import encode_shards
@@ -30,9 +30,16 @@ class EmbedShard(Task):
         unit = self.workspace.models[self.model]
         model = read_model(unit)
         shard = Shard(self.workspace.shards[self.shard])
-        cache = feature_cache(self.workspace.store, read_card(unit).backbone)
-        texts, images = read_features(shard, cache, self.located)
-        commit_vectors(*self.target, shard, model.embed(texts), model.embed(images))
+        card, store = read_card(unit), self.workspace.store
+        texts, images = read_features(shard, feature_cache(store, card.backbone), self.located)
+        clips = {
+            kind: read_model(unit, kind=kind).embed(
+                read_clip_features(shard, kind, store, card.backbone, self.located)
+            )
+            for kind in shard.clip_kinds
+            if card.can_find(kind)
+        }
+        commit_vectors(*self.target, shard, model.embed(texts), model.embed(images), clips)
 
 
 def embed(writer: Writer, runner: Runner, settings: BackboneSettings, model: str) -> Tally:

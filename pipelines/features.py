@@ -1,4 +1,4 @@
-"""The encoding job: run the frozen backbone over each text and image that it has not yet seen."""
+"""The encoding job: run the frozen backbone over what it has not yet seen."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,11 +6,12 @@ from functools import partial
 
 import numpy as np
 
+from corpus.clips import read_wav
 from corpus.media import decode
 from corpus.shards import Shard
 from corpus.workspace import Workspace
 from modeling.encoder import load_encoder, tuned_folder, uses_gpu
-from modeling.features import feature_cache, inputs_of
+from modeling.features import audio_cache, feature_cache, inputs_of, part_keys
 from modeling.items import to_column
 from modeling.weights import Backbone
 from pipelines.caching import CacheTask, Plan, plan
@@ -26,12 +27,28 @@ class Encode(CacheTask):
     def run(self, threads: int) -> None:
         encoder = load_encoder(self.backbone, self.engine, threads)
         shard = Shard(self.workspace.shards[self.home])
-        known = inputs_of(shard).texts
-        texts = {key: known[key] for key in self.keys if key in known}
-        jpegs = shard.read_jpegs(key for key in self.keys if key not in known)
+        inputs = inputs_of(shard)
+        texts = {key: inputs.texts[key] for key in self.keys if key in inputs.texts}
+        frames = set(inputs.frames)
+        jpegs = shard.read_jpegs(k for k in self.keys if k not in texts and k not in frames)
+        jpegs |= shard.read_parts("video", (key for key in self.keys if key in frames))
         parts = [encoder.texts(list(texts.values()))] if texts else []
         parts += [encoder.images(map(decode, jpegs.values()))] if jpegs else []
         self.cache.commit([*texts, *jpegs], to_column(np.concatenate(parts)))
+
+
+@dataclass(frozen=True)
+class EncodeSounds(CacheTask):
+    workspace: Workspace
+    audio: Backbone
+
+    def run(self, threads: int) -> None:
+        from modeling.audio import load_audio_encoder
+
+        encoder = load_audio_encoder(self.audio, threads)
+        wavs = Shard(self.workspace.shards[self.home]).read_parts("audio", self.keys)
+        vectors = [encoder.encode(read_wav(wav)) for wav in wavs.values()]
+        self.cache.commit(list(wavs), to_column(np.stack(vectors)))
 
 
 def encode_shards(
@@ -43,4 +60,11 @@ def encode_shards(
     if planned.tasks:
         tuned_folder(backbone, engine)  # here, so that no worker waits for another to convert it
         runner.run("encode: texts and images", planned.tasks, on_gpu=uses_gpu(engine))
-    return planned
+    if backbone.audio is None:
+        return planned
+    keys = {name: part_keys(Shard(workspace.shards[name]), "audio") for name in shards}
+    hear = partial(EncodeSounds, workspace=workspace, audio=backbone.audio)
+    heard = plan(audio_cache(workspace.store, backbone.audio), keys, hear, runner.workers)
+    runner.run("encode: sounds", heard.tasks, on_gpu=bool(heard.tasks) and uses_gpu("torch"))
+    located = {name: planned.located[name] | heard.located[name] for name in shards}
+    return Plan(planned.tasks + heard.tasks, located)

@@ -33,11 +33,13 @@ class Preparation(NamedTuple):
     privacy: PrivacySettings
     weights: OcrWeights | None
     dictionary: str
+    frames: int
 
     @classmethod
     def of(cls, settings: Settings, dictionary: str | None = None) -> "Preparation":
         words = load_dictionary(settings.words.dictionary) if dictionary is None else dictionary
-        return cls(settings.shards, settings.privacy, find_ocr_weights(settings.ocr), words)
+        weights = find_ocr_weights(settings.ocr)
+        return cls(settings.shards, settings.privacy, weights, words, settings.media.frames)
 
     @property
     def recipe(self) -> Recipe:
@@ -45,6 +47,7 @@ class Preparation(NamedTuple):
             shards=self.shards,
             ocr=ocr_model(self.weights) if self.weights else None,
             dictionary=dictionary_name(self.dictionary),
+            frames=self.frames,
             version=VERSION,
         )
 

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from corpus.batches import Pack
+from corpus.clips import to_shard_frames, to_shard_wav
 from corpus.dictionary import kept_dictionary
 from corpus.errors import UnreadableError
 from corpus.media import to_shard_jpeg
 from corpus.posts import read_posts, read_tombstones
-from corpus.records import Line, Post, SetAside
+from corpus.records import CLIPS, Kind, Line, Post, SetAside
 from corpus.screening import Treatment
 from corpus.shards import PreparedImage, commit_shard, images_of
 from corpus.snapshots import Recipe, Snapshot
@@ -43,21 +44,36 @@ class WriteShard(Task):
 
     def run(self, threads: int) -> None:
         batch = self.workspace.batches[self.batch]
-        lines = self._lines()
+        pack, lines = Pack(batch), self._lines()
         shown = (key for key in images_of(batch) if self.treatments.get(key) != "held")
         images: dict[str, PreparedImage] = {}
-        faults: dict[str, str] = {}
-        for checksum, data in Pack(batch).read(shown).items():
+        faults: dict[tuple[str, str], str] = {}
+        for checksum, data in pack.read(shown).items():
             try:
                 images[checksum] = PreparedImage(
                     to_shard_jpeg(data, self.recipe.shards), lines.get(checksum)
                 )
             except UnreadableError as error:
-                faults[checksum] = str(error)
+                faults["image", checksum] = str(error)
         posts = read_posts(batch)
+        clips: dict[Kind, dict[str, list[bytes]]] = {kind: {} for kind in CLIPS}
+        for kind in CLIPS:
+            wanted = {media.sha256 for post in posts for media in post.media_of(kind)}
+            shown = (key for key in wanted if self.treatments.get(key) != "held")
+            for checksum, data in pack.read(shown).items():
+                try:
+                    clips[kind][checksum] = self._parts(kind, data)
+                except UnreadableError as error:
+                    faults[kind, checksum] = str(error)
         set_aside = [record for post in posts for record in _set_aside(post, faults)]
         dictionary = kept_dictionary(self.workspace.dictionaries, self.recipe.dictionary)
-        commit_shard(*self.target, posts, read_tombstones(batch), images, set_aside, dictionary)
+        tombstones = read_tombstones(batch)
+        commit_shard(*self.target, posts, tombstones, images, clips, set_aside, dictionary)
+
+    def _parts(self, kind: Kind, data: bytes) -> list[bytes]:
+        if kind == "audio":
+            return [to_shard_wav(data)]
+        return to_shard_frames(data, self.recipe.frames, self.recipe.shards)
 
     def _lines(self) -> dict[str, list[Line]]:
         store, model = self.workspace.store, self.recipe.ocr
@@ -135,10 +151,12 @@ class Sharding:
         return Tally(made=len(tasks), posts=posts)
 
 
-def _set_aside(post: Post, faults: Mapping[str, str]) -> list[SetAside]:
+def _set_aside(post: Post, faults: Mapping[tuple[str, str], str]) -> list[SetAside]:
     page = f"{post.url}: " if post.url else ""
     return [
-        SetAside(source=post.source, reason=f"{page}image {media.url}: {fault}", post=post.id)
-        for media in post.images
-        if (fault := faults.get(media.sha256))
+        SetAside(
+            source=post.source, reason=f"{page}{media.kind} {media.url}: {fault}", post=post.id
+        )
+        for media in post.media
+        if (fault := faults.get((media.kind, media.sha256)))
     ]

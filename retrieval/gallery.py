@@ -1,32 +1,35 @@
 """One modality of a segment: its faiss and lexical indexes, which also hold what is scored."""
 
-from typing import Any
+from typing import Any, Literal
 
 import faiss
 import numpy as np
 
 from corpus.parquet import read_parquet, to_parquet
+from corpus.records import Kind
 from corpus.units import Unit
 from modeling import terms
 from modeling.engine import Floats, Ints
-from modeling.items import Items, Modality
+from modeling.items import Items
 from retrieval.lexical import LexicalIndex
 
+Modality = Literal["text"] | Kind
 
-def gallery_files(items: Items) -> dict[str, bytes]:
-    name = items.modality
+
+def gallery_files(name: Modality, items: Items) -> dict[str, bytes]:
     files = {
         f"{name}.parquet": to_parquet(items.to_table().select(["terms", "weights", "hubness"])),
         f"{name}_terms.safetensors": LexicalIndex.build(items.terms).to_bytes(),
         f"{name}_vectors.faiss": _build_faiss(items.vectors),
     }
-    if items.writing is not None:
+    if name == "image" and items.writing is not None:
         files[f"{name}_writing.faiss"] = _build_faiss(items.writing)
     return files
 
 
 class Gallery:
     def __init__(self, segment: Unit, modality: Modality) -> None:
+        self._modality = modality
         table = read_parquet(segment, f"{modality}.parquet")
         self._terms = terms.from_lists(table["terms"], table["weights"])
         self._hubness = table["hubness"].to_numpy()
@@ -46,7 +49,7 @@ class Gallery:
         searches = [(self._vectors, query.vectors)]
         if self._writing is not None and query.writing is None:
             searches.append((self._writing, query.vectors))
-        if self._writing is None and query.writing is not None and query.has_terms[0]:
+        if self._modality == "text" and query.writing is not None and query.has_terms[0]:
             searches.append((self._vectors, query.writing))
         bitmap = np.packbits(admitted, bitorder="little")
         only = faiss.SearchParameters(sel=faiss.IDSelectorBitmap(bitmap))
@@ -55,8 +58,10 @@ class Gallery:
         return np.asarray(rows[rows >= 0])  # faiss pads with -1
 
     def items(self, rows: Ints) -> Items:
-        writing = None if self._writing is None else self._writing.reconstruct_batch(rows)
         vectors = self._vectors.reconstruct_batch(rows)
+        writing = None if self._modality == "text" else np.zeros_like(vectors)
+        if self._writing is not None:
+            writing = self._writing.reconstruct_batch(rows)
         return Items(vectors, self._terms[rows], self._hubness[rows], writing)
 
 

@@ -33,14 +33,16 @@ def count_searchable(
     held: Collection[str] = (),
 ) -> dict[str, int]:
     posts = 0
-    images: set[str] = set()
+    media: dict[str, set[str]] = {"image": set()}
     for segment, stamps in hidden.items():
         listing = Listing(workspace.segments[segment], stamps)
         listing.hide(marks, held)
         count, checksums = listing.searchable
         posts += count
-        images |= checksums
-    return {"posts": posts, "images": len(images)}
+        for kind, shown in checksums.items():
+            media.setdefault(kind, set()).update(shown)
+    counts = {kind: len(shown) for kind, shown in media.items()}
+    return {"posts": posts, "images": counts.pop("image")} | counts
 
 
 def commit_index(

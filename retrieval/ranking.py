@@ -1,11 +1,12 @@
-"""Rank the proposed candidates of every segment, and keep the best hit for each image or post."""
+"""Rank the proposed candidates of every segment, and keep the best hit for each thing found."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from corpus.records import Document
+from corpus.records import Document, Kind
 from modeling.engine import Floats, Ints
 from modeling.items import Items
 from modeling.model import Model
@@ -21,7 +22,8 @@ EXCERPT_LENGTH = 200
 class Hit(Document):
     score: float
     sha256: str | None
-    """Of the image's original bytes. For a post, its best image's, if it has one."""
+    """Of the media's original bytes. For a post, its best image's or clip's, if it has one."""
+    kind: Kind | None
     source: str
     url: str | None
     """The post's page or, for an import without one, the file of its image or other media."""
@@ -29,64 +31,94 @@ class Hit(Document):
     ocr: str | None
     post: str
     image_url: str | None
+    """The address of the image, the video or the sound."""
     excerpt: str
     author: str | None
     published: date | None
 
 
-def rank(model: Model, segments: Sequence[Segment], query: Items, request: Request) -> list[Hit]:
-    hits = [hit for segment in segments for hit in _rank_segment(model, segment, query, request)]
+class Query(NamedTuple):
+    """One query, as a model has projected it."""
+
+    model: Model
+    items: Items
+
+
+Queries = Mapping[Kind, Query]
+"""For each kind of media that counts. The one for images also meets the posts' texts."""
+
+
+def rank(segments: Sequence[Segment], queries: Queries, request: Request) -> list[Hit]:
+    hits = [hit for segment in segments for hit in _rank_segment(segment, queries, request)]
     best: dict[str | None, Hit] = {}
     for hit in sorted(hits, key=lambda hit: (-hit.score, hit.post, hit.sha256 or "")):
         if request.min_score is None or hit.score >= request.min_score:
-            best.setdefault(hit.sha256 if request.find == "images" else hit.post, hit)
+            best.setdefault(hit.sha256 if request.kind else hit.post, hit)
     return list(best.values())[: request.k]
 
 
-def _rank_segment(model: Model, segment: Segment, query: Items, request: Request) -> Iterator[Hit]:
-    finds_images = request.find == "images"
-    posts, texts, images = _candidates(segment, query, request)
-    text_scores = _scores(model, query, segment.texts, texts)
-    image_scores = _scores(model, query, segment.images, images)
-    own, context = (image_scores, text_scores) if finds_images else (text_scores, image_scores)
+def _rank_segment(segment: Segment, queries: Queries, request: Request) -> Iterator[Hit]:
+    kinds = [kind for kind in segment.rows if kind in queries and request.kind in (None, kind)]
+    if not kinds:
+        return
+    posts, texts, media = _candidates(segment, queries, kinds, request)
+    text_scores = _scores(queries["image"], segment.texts, texts)
+    media_scores = np.zeros_like(text_scores)
+    for kind in kinds:
+        rows = _gallery_rows(media, segment.rows[kind])
+        media_scores += _scores(queries[kind], segment.galleries[kind], rows)
+    own, context = (media_scores, text_scores) if request.kind else (text_scores, media_scores)
     # An image's post, or a post's image, can speak for it but never against it.
     scores = own + np.maximum(context, 0)
     order = np.lexsort((-context, -scores))
-    _, firsts = np.unique((images if finds_images else posts)[order], return_index=True)
+    _, firsts = np.unique((media if request.kind else posts)[order], return_index=True)
     for link in order[np.sort(firsts)[: request.k]]:
-        yield _hit(segment, float(scores[link]), int(posts[link]), int(images[link]))
+        yield _hit(segment, float(scores[link]), int(posts[link]), int(media[link]))
 
 
-def _candidates(segment: Segment, query: Items, request: Request) -> Ints:
-    """The links of the admitted posts that have a proposed text or image."""
-    posts, _, images = segment.links
-    admitted = request.admits(segment.posts)[posts]
-    if request.find == "images":
-        admitted &= images != ABSENT
-    posts, texts, images = links = segment.links[:, admitted]
+def _candidates(segment: Segment, queries: Queries, kinds: list[Kind], request: Request) -> Ints:
+    """The links of the admitted posts that have a proposed text, image or clip."""
+    links = segment.links[:, request.admits(segment.posts)[segment.links[0]]]
+    counts = np.any([_gallery_rows(links[2], segment.rows[k]) != ABSENT for k in kinds], axis=0)
+    links[2, ~counts] = ABSENT
+    posts, texts, media = links = links[
+        :, counts if request.kind else counts | (links[1] != ABSENT)
+    ]
     depth = max(MIN_DEPTH, DEPTH_PER_HIT * request.k)
-    proposed = np.isin(texts, segment.texts.propose(query, texts[texts != ABSENT], depth))
-    proposed |= np.isin(images, segment.images.propose(query, images[images != ABSENT], depth))
+
+    def is_proposed(gallery: Gallery, query: Query, rows: Ints) -> Any:
+        return np.isin(rows, gallery.propose(query.items, rows[rows != ABSENT], depth))
+
+    proposed = is_proposed(segment.texts, queries["image"], texts)
+    for kind in kinds:
+        rows = _gallery_rows(media, segment.rows[kind])
+        proposed |= is_proposed(segment.galleries[kind], queries[kind], rows)
     return links[:, np.isin(posts, posts[proposed])]
 
 
-def _scores(model: Model, query: Items, gallery: Gallery, rows: Ints) -> Floats:
-    """Zero, which is neutral, where a post has no text or no image."""
+def _gallery_rows(media: Ints, rows: range) -> Ints:
+    """Media of other kinds are absent from it."""
+    return np.where((rows.start <= media) & (media < rows.stop), media - rows.start, ABSENT)
+
+
+def _scores(query: Query, gallery: Gallery, rows: Ints) -> Floats:
+    """Zero, which is neutral, where a post has no text or no such media."""
     scores = np.zeros(len(rows), np.float32)
     distinct, places = np.unique(rows[rows != ABSENT], return_inverse=True)
     if len(distinct):
-        scores[rows != ABSENT] = model.match(query, gallery.items(distinct))[0][places]
+        scores[rows != ABSENT] = query.model.match(query.items, gallery.items(distinct))[0][places]
     return scores
 
 
-def _hit(segment: Segment, score: float, post_row: int, image_row: int) -> Hit:
+def _hit(segment: Segment, score: float, post_row: int, media_row: int) -> Hit:
     post = segment.post(post_row)
-    checksum, ocr = (None, None) if image_row == ABSENT else segment.image(image_row)
-    image_url = next((media.url for media in post.images if media.sha256 == checksum), None)
+    kind, checksum, ocr = (None, None, None) if media_row == ABSENT else segment.media(media_row)
+    image_url = next((m.url for m in post.media if (m.kind, m.sha256) == (kind, checksum)), None)
     other_url = next((media.url for media in post.media if media.kind != "image"), None)
     return Hit(
         score=round(score, 4),
         sha256=checksum,
+        kind=kind,
         source=post.source,
         url=post.url or image_url or other_url,
         title=post.title,

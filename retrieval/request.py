@@ -8,17 +8,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpus.records import Document
+from corpus.records import Document, Kind
+
+FOUND: dict[str, Kind] = {"images": "image", "videos": "video", "audio": "audio"}
 
 
 class Request(Document):
-    find: Literal["images", "posts"] = "images"
+    find: Literal["images", "posts", "videos", "audio"] = "images"
     k: int = 10
     min_score: float | None = None
     site: str | None = None
     """A source's name, or the host in a post's URL."""
     since: date | None = None
     until: date | None = None
+
+    @property
+    def kind(self) -> Kind | None:
+        """Of the media that are to be found; None for posts."""
+        return FOUND.get(self.find)
 
     def admits(self, posts: pa.Table) -> Any:
         """A mask over the posts. One without a date passes no date filter."""

@@ -9,16 +9,19 @@ from corpus.errors import InputError, ModelUnavailableError, WorkspaceError
 from corpus.indexes import live_of, read_contents, read_hidden
 from corpus.machine import cores
 from corpus.media import decode
+from corpus.records import CLIPS, Kind
 from corpus.settings import Settings
 from corpus.shards import join_lines
 from corpus.takedowns import pending_marks
 from corpus.workspace import Workspace
 from modeling.encoder import load_encoder
-from modeling.model_unit import backbone_of, read_model
+from modeling.items import Items
+from modeling.model import Model
+from modeling.model_unit import backbone_of, read_card, read_model
 from modeling.ocr import load_reader
 from modeling.queries import image_features, text_features
 from modeling.weights import find_ocr_weights
-from retrieval.ranking import Hit, rank
+from retrieval.ranking import Hit, Query, rank
 from retrieval.request import Request
 from retrieval.segment import Segment
 
@@ -36,12 +39,16 @@ class Searcher:
                 raise WorkspaceError(f"index {live.index} was not made with model {live.model}")
             if contents.has_gaps:
                 progress.note("a damaged part of the index is missing; `tuwen run` remakes it")
-            self._model = read_model(model)
+            self._card = read_card(model)
             self._dictionary = kept_dictionary(workspace.dictionaries, contents.dictionary)
             self._segments = [
                 Segment(workspace.segments[name], hidden)
                 for name, hidden in read_hidden(index).items()
             ]
+            self._models: dict[Kind, Model] = {"image": read_model(model)}
+            for kind in CLIPS:
+                if any(kind in segment.rows for segment in self._segments):
+                    self._models[kind] = read_model(model, kind=kind)
             marks = pending_marks(workspace, snapshot)
         held = snapshot.screening.held  # the index may be older than a hold
         for segment in self._segments:
@@ -56,18 +63,33 @@ class Searcher:
         for start in range(0, len(queries), QUERIES_AT_ONCE):
             some = queries[start : start + QUERIES_AT_ONCE]
             features = text_features(self._encoder, some, self._dictionary)
-            projected = self._model.project(features)
-            for row in range(len(projected)):
-                yield rank(self._model, self._segments, projected[row : row + 1], request)
+            yield from self._rank(features, list(self._models), request)
 
     def by_image(self, data: bytes, request: Request) -> list[Hit]:
+        if request.kind == "audio":
+            raise InputError("audio is found by text, and not by --image")
         self._check_filters(request)
         features = image_features(
             self._encoder, data, self._writing(data), self._settings.shards, self._dictionary
         )
-        return rank(self._model, self._segments, self._model.project(features), request)
+        return next(self._rank(features, [k for k in self._models if k != "audio"], request))
+
+    def _rank(self, features: Items, kinds: list[Kind], request: Request) -> Iterator[list[Hit]]:
+        projected = {kind: self._models[kind].project(features) for kind in kinds}
+        for row in range(len(features)):
+            queries = {k: Query(self._models[k], projected[k][row : row + 1]) for k in kinds}
+            yield rank(self._segments, queries, request)
 
     def _check_filters(self, request: Request) -> None:
+        if request.kind and not self._card.can_find(request.kind):
+            outcome = self._card.clips.get(request.kind)
+            cause = outcome.summary if outcome else "there was none when it was made"
+            raise InputError(
+                f"the live model is not trained on audio ({cause}). Import audio with texts and "
+                "`tuwen run`, or search the posts' texts with --find posts"
+            )
+        if request.kind and request.kind not in self._models:
+            progress.note(f"the index holds no {request.kind}")
         if not any(request.admits(segment.posts).any() for segment in self._segments):
             progress.note("no post passes the filters; `tuwen status` lists the sources")
 

@@ -1,6 +1,7 @@
 """A segment: the searchable form of some versions of posts. An index is a list of them."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
@@ -10,59 +11,74 @@ import pyarrow as pa
 from corpus.marks import Marks
 from corpus.parquet import read_parquet, to_parquet
 from corpus.posts import POSTS, from_table, to_table
-from corpus.records import Post
+from corpus.records import CLIPS, KINDS, Kind, Post
 from corpus.shards import Shard
 from corpus.units import Unit, Units
 from modeling.engine import Ints
 from modeling.items import Gatherer, Items, numbered
-from modeling.vectors import read_vectors
+from modeling.vectors import read_clip_vectors, read_vectors
 from retrieval.gallery import Gallery, gallery_files
 
 IMAGES = "image_ids.parquet"
+CLIP_IDS = "clip_ids.parquet"
 LINKS = "links.parquet"
 LINKS_SCHEMA = pa.schema(dict.fromkeys(("post", "text", "image"), pa.int32()))
 ABSENT = -1
 
 
 class Piece(NamedTuple):
-    """Some posts, and rows among which are their texts and their readable images."""
+    """Some posts, and rows among which are their texts and their readable media."""
 
     posts: list[Post]
     text_keys: list[str]
     texts: Items
     writing: dict[str, str | None]
-    """By the images' SHA-256, in their rows' order."""
-    images: Items
+    """By the images' SHA-256."""
+    media: dict[Kind, tuple[list[str], Items]]
 
     @classmethod
     def of_shard(cls, unit: Unit, vectors: Unit, stamps: Collection[str]) -> "Piece":
         shard, (texts, images) = Shard(unit), read_vectors(vectors)
         posts = _posts_among(read_parquet(unit, POSTS), stamps)
-        return cls(posts, shard.texts["key"].to_pylist(), texts, _writing(shard.images), images)
+        embedded: dict[Kind, Items] = {"image": images, **read_clip_vectors(vectors)}
+        media = {kind: (shard.checksums(kind), items) for kind, items in embedded.items()}
+        return cls(posts, shard.texts["key"].to_pylist(), texts, _writing(shard.images), media)
 
     @classmethod
     def of_segment(cls, unit: Unit, posts: list[Post]) -> "Piece":
         """`posts` are some of its own, perhaps with fewer media."""
-        listing = Listing(unit)
-        keys, writing = _text_keys(from_table(listing.posts)), listing.writing
-        texts = Gallery(unit, "text").items(np.arange(len(keys)))
-        return cls(
-            posts, keys, texts, writing, Gallery(unit, "image").items(np.arange(len(writing)))
-        )
+        segment = Segment(unit, ())
+        keys = _text_keys(from_table(segment.posts))
+        media = {
+            kind: (segment.checksums[rows.start : rows.stop], gallery.items(np.arange(len(rows))))
+            for kind, gallery in segment.galleries.items()
+            for rows in [segment.rows[kind]]
+        }
+        return cls(posts, keys, segment.texts.items(np.arange(len(keys))), segment.writing, media)
 
 
 def commit_segment(segments: Units, name: str, pieces: Sequence[Piece]) -> None:
     posts = sorted((post for piece in pieces for post in piece.posts), key=lambda post: post.id)
     writing = {key: text for piece in pieces for key, text in piece.writing.items()}
     text_keys = _text_keys(posts)
-    image_keys = sorted({media.sha256 for post in posts for media in post.images} & writing.keys())
-    texts, images = Gatherer(text_keys), Gatherer(image_keys)
+    texts = Gatherer(text_keys)
     for piece in pieces:
         texts.take(piece.text_keys, piece.texts)
-        images.take(list(piece.writing), piece.images)
-    links = np.array(list(_links(posts, text_keys, image_keys)), np.int32).reshape(-1, 3)
-    image_ids = {"sha256": image_keys, "ocr": [writing[key] for key in image_keys]}
-    files = gallery_files(texts.items()) | gallery_files(images.items())
+    files = gallery_files("text", texts.items())
+    keys: dict[Kind, list[str]] = {}
+    for kind in KINDS:
+        parts = [piece.media[kind] for piece in pieces if kind in piece.media]
+        shown = {media.sha256 for post in posts for media in post.media_of(kind)}
+        keys[kind] = sorted(shown & {key for checksums, _ in parts for key in checksums})
+        if keys[kind] or kind == "image":
+            gathered = Gatherer(keys[kind])
+            for part in parts:
+                gathered.take(*part)
+            files |= gallery_files(kind, gathered.items())
+    links = np.array(list(_links(posts, text_keys, keys)), np.int32).reshape(-1, 3)
+    image_ids = {"sha256": keys["image"], "ocr": [writing[key] for key in keys["image"]]}
+    if clips := [{"kind": kind, "sha256": key} for kind in CLIPS for key in keys[kind]]:
+        files[CLIP_IDS] = to_parquet(pa.Table.from_pylist(clips))
     files[POSTS] = to_parquet(to_table(posts))
     files[IMAGES] = to_parquet(
         pa.table(image_ids, pa.schema(dict.fromkeys(image_ids, pa.string())))
@@ -84,13 +100,15 @@ def _writing(images: pa.Table) -> dict[str, str | None]:
 
 
 def _links(
-    posts: Sequence[Post], text_keys: list[str], image_keys: list[str]
+    posts: Sequence[Post], text_keys: list[str], keys: Mapping[Kind, list[str]]
 ) -> Iterator[tuple[int, int, int]]:
-    """Each text of a post with each of its images, as row numbers."""
-    text_rows, image_rows = numbered(text_keys), numbered(image_keys)
+    """Each text of a post with each of its media, as row numbers. Clips follow the images."""
+    text_rows = numbered(text_keys)
+    media_rows = numbered(f"{kind} {key}" for kind in KINDS for key in keys[kind])
     for row, post in enumerate(posts):
         texts = [text_rows[text.key] for text in post.titled_texts]
-        images = [image_rows[media.sha256] for media in post.images if media.sha256 in image_rows]
+        names = (f"{media.kind} {media.sha256}" for media in post.media)
+        images = [media_rows[name] for name in names if name in media_rows]
         if texts or images:
             yield from product([row], texts or [ABSENT], images or [ABSENT])
 
@@ -102,9 +120,17 @@ class Listing:
         """`hidden` are the stamps of posts that are not to be found."""
         self.posts = read_parquet(unit, POSTS)
         self._image_ids = read_parquet(unit, IMAGES)
+        has_clips = CLIP_IDS in unit.manifest.files
+        self._clips = read_parquet(unit, CLIP_IDS).to_pylist() if has_clips else []
+        self.rows: dict[Kind, range] = {"image": range(len(self._image_ids))}
+        """Those that `links` has for the media of each kind."""
+        for kind in CLIPS:
+            if count := sum(clip["kind"] == kind for clip in self._clips):
+                start = sum(map(len, self.rows.values()))
+                self.rows[kind] = range(start, start + count)
         columns = [column.to_numpy() for column in read_parquet(unit, LINKS).columns]
         self.links: Ints = np.stack(columns).astype(np.int64)
-        """Three rows: each link's post, text and image."""
+        """Three rows: each link's post, text and image or clip."""
         if hidden:
             self._keep_posts([stamp not in hidden for stamp in self.posts["stamp"].to_pylist()])
 
@@ -112,12 +138,20 @@ class Listing:
     def writing(self) -> dict[str, str | None]:
         return _writing(self._image_ids)
 
+    @cached_property
+    def checksums(self) -> list[str]:
+        """Row for row."""
+        return [*self._image_ids["sha256"].to_pylist(), *(clip["sha256"] for clip in self._clips)]
+
     @property
-    def searchable(self) -> tuple[int, set[str]]:
-        """How many posts, and which images."""
-        posts, _, images = self.links
-        shown = self._image_ids["sha256"].take(np.unique(images[images != ABSENT]))
-        return len(np.unique(posts)), set(shown.to_pylist())
+    def searchable(self) -> tuple[int, dict[Kind, set[str]]]:
+        """How many posts, and which media."""
+        posts, _, media = self.links
+        shown = np.unique(media).tolist()
+        return len(np.unique(posts)), {
+            kind: {self.checksums[row] for row in shown if row in rows}
+            for kind, rows in self.rows.items()
+        }
 
     def censored_posts(self, marks: Marks) -> list[tuple[Post, Post | None]]:
         """Each post, beside what may be shown of it."""
@@ -129,9 +163,7 @@ class Listing:
         if marks:
             self._hide_forgotten(marks)
         if held:
-            rows = [
-                row for row, key in enumerate(self._image_ids["sha256"].to_pylist()) if key in held
-            ]
+            rows = [row for row, key in enumerate(self.checksums) if key in held]
             self.links[2, np.isin(self.links[2], rows)] = ABSENT
         self.links = self.links[:, (self.links[1:] != ABSENT).any(axis=0)]
 
@@ -139,9 +171,8 @@ class Listing:
         allowed = [post for _, post in self.censored_posts(marks)]
         self._keep_posts([post is not None for post in allowed])
         media = [{item.sha256 for item in post.media} if post else set() for post in allowed]
-        checksums = list(self.writing)
         for link, (row, _, image) in enumerate(self.links.T.tolist()):
-            if image != ABSENT and checksums[image] not in media[row]:
+            if image != ABSENT and self.checksums[image] not in media[row]:
                 self.links[2, link] = ABSENT
 
     def _keep_posts(self, is_kept: list[bool]) -> None:
@@ -150,18 +181,21 @@ class Listing:
     def post(self, row: int) -> Post:
         return from_table(self.posts.slice(row, 1))[0]
 
-    def image(self, row: int) -> tuple[str, str | None]:
-        """Its SHA-256 and its writing."""
-        return self._image_ids["sha256"][row].as_py(), self._image_ids["ocr"][row].as_py()
+    def media(self, row: int) -> tuple[Kind, str, str | None]:
+        """Its kind, its SHA-256 and its writing."""
+        if row not in self.rows["image"]:
+            clip = self._clips[row - len(self._image_ids)]
+            return clip["kind"], clip["sha256"], None
+        return "image", self._image_ids["sha256"][row].as_py(), self._image_ids["ocr"][row].as_py()
 
     def writing_in(self, checksum: str) -> str | None:
         """None unless the image is here and has been through OCR."""
         row = self._image_ids["sha256"].index(checksum).as_py()
-        return None if row == ABSENT else self.image(row)[1]
+        return None if row == ABSENT else self.media(row)[2]
 
 
 class Segment(Listing):
     def __init__(self, unit: Unit, hidden: Collection[str]) -> None:
         super().__init__(unit, hidden)
         self.texts = Gallery(unit, "text")
-        self.images = Gallery(unit, "image")
+        self.galleries = {kind: Gallery(unit, kind) for kind in self.rows}

@@ -12,18 +12,19 @@ from corpus.settings import PrivacySettings
 from corpus.snapshots import Snapshot
 
 TEMPLATE = Path(__file__).with_suffix(".md")
+MEMBERS = {"video": "00.jpg", "audio": "wav"}
 
 
 @dataclass
 class Contents:
     samples: Counter[str] = field(default_factory=Counter)
-    """By split."""
+    """By split, such as "train" or, for clips, "video-train"."""
     sources: Counter[str] = field(default_factory=Counter)
     posts: set[str] = field(default_factory=set)
     dates: set[str] = field(default_factory=set)
 
-    def add(self, fields: dict[str, Any]) -> None:
-        self.samples[fields["split"]] += 1
+    def add(self, split: str, fields: dict[str, Any]) -> None:
+        self.samples[split] += 1
         self.sources[fields["source"]] += 1
         self.posts.add(fields["id"])
         self.dates.update(filter(None, [fields["published"]]))
@@ -39,6 +40,7 @@ def dataset_card(contents: Contents, period: Period, snapshot: Snapshot) -> str:
         dates += (
             f" They were chosen from {period.since or 'the first'} to {period.until or 'the last'}."
         )
+    split = contents.samples.most_common(1)[0][0]
     return TEMPLATE.read_text("utf-8").format(
         samples=contents.samples.total(),
         posts=len(contents.posts),
@@ -46,7 +48,9 @@ def dataset_card(contents: Contents, period: Period, snapshot: Snapshot) -> str:
         dates=dates,
         splits=markdown.table(("split", "samples"), sorted(contents.samples.items())),
         sources=markdown.table(("source", "samples"), sorted(contents.sources.items())),
-        split=contents.samples.most_common(1)[0][0],
+        split=split,
+        member=MEMBERS.get(split.partition("-")[0], "jpg"),
+        frames=recipe.frames,
         size=recipe.shards.image_size,
         quality=recipe.shards.quality,
         ocr="`ocr` is the writing that PaddleOCR read in the original image, unchecked."

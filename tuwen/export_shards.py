@@ -14,20 +14,21 @@ from typing import Any
 from corpus import progress
 from corpus.errors import InputError
 from corpus.posts import current_rows, read_posts
-from corpus.records import Document, split_of
+from corpus.records import KINDS, Document, Kind, split_of
 from corpus.selection import Period
 from corpus.settings import Settings
-from corpus.shards import TUPLES, add_member
+from corpus.shards import TARS, Shard, add_member
 from corpus.snapshots import Snapshot
 from corpus.takedowns import pending_marks
+from corpus.units import Unit
 from corpus.workspace import Workspace
 from tuwen.dataset_card import Contents, dataset_card
 
 SAMPLES_PER_SHARD = 2000
 CHECKSUMS, CARD = "SHA256SUMS", "README.md"
 
-Sample = tuple[str, dict[str, bytes], dict[str, Any]]
-"""Its key, its picture and caption by suffix, and its fields."""
+Sample = tuple[Kind, str, dict[str, bytes], dict[str, Any]]
+"""Its kind, its key, its media and caption by suffix, and its fields."""
 
 
 class Choice(Period):
@@ -60,7 +61,9 @@ def export_shards(
             contents = _write_tars(_samples(workspace, snapshot, wanted), draft)
         if not contents.samples:
             hint = "; run `tuwen prepare` first" if wanted else ""
-            raise InputError(f"no prepared post with an image that is not held matches{hint}")
+            raise InputError(
+                f"no prepared post with a clip, or an image that is not held, matches{hint}"
+            )
         (draft / CARD).write_text(dataset_card(contents, choice, snapshot), "utf-8")
         (draft / CHECKSUMS).write_text("".join(map(_checksum_line, sorted(draft.iterdir()))))
         draft.replace(folder)
@@ -91,7 +94,7 @@ def _wanted_stamps(
     return {
         row["stamp"]
         for row in rows
-        if any(item["kind"] == "image" and item["sha256"] not in held for item in row["media"])
+        if any(item["kind"] in KINDS and item["sha256"] not in held for item in row["media"])
         if choice.holds(row["published"]) and row["source"] in (sources or known)
         if not choice.splits or split_of(row["id"], row["split"]) in choice.splits
     }
@@ -105,23 +108,25 @@ def _samples(workspace: Workspace, snapshot: Snapshot, wanted: set[str]) -> Iter
             posts = [post for post in read_posts(shard) if post.stamp in wanted]
             wanted.difference_update(post.stamp for post in posts)
             allowed = {
-                (post.id, item.sha256)
+                (post.id, item.kind, item.sha256)
                 for post in posts
                 if (shown := marks.censor(post))
-                for item in shown.images
+                for item in shown.media
                 if item.sha256 not in held
             }
-            for key, members, fields in _read_tar(shard.read(TUPLES)) if allowed else ():
-                is_allowed = (fields["id"], fields["sha256"]) in allowed
-                if is_allowed and not marks.has_phrase_of(fields["ocr"]):
+            tars: list[Kind] = ["image", *Shard(shard).clip_kinds] if allowed else []
+            for kind, key, members, fields in (s for tar in tars for s in _read_tar(shard, tar)):
+                is_allowed = (fields["id"], kind, fields["sha256"]) in allowed
+                if is_allowed and not marks.has_phrase_of(fields.get("ocr")):
                     places = {
-                        name: _without_folders(fields[name]) for name in ("source", "image_url")
+                        name: _without_folders(fields[name]) for name in ("source", f"{kind}_url")
                     }
-                    yield key, members, fields | places
+                    yield kind, key, members, fields | places
             advance(1)
 
 
-def _read_tar(data: bytes) -> Iterator[Sample]:
+def _read_tar(shard: Unit, kind: Kind) -> Iterator[Sample]:
+    data = shard.read(TARS[kind])
     with tarfile.open(fileobj=io.BytesIO(data)) as tar:
         for key, group in groupby(tar, lambda member: member.name.partition(".")[0]):
             members = {
@@ -131,7 +136,7 @@ def _read_tar(data: bytes) -> Iterator[Sample]:
                 for member in group
             }
             fields = json.loads(members.pop("json"))
-            yield key, members, fields
+            yield kind, key, members, fields
 
 
 def _without_folders(place: str) -> str:
@@ -143,8 +148,8 @@ def _write_tars(samples: Iterator[Sample], folder: Path) -> Contents:
     contents = Contents()
     tars: dict[str, tarfile.TarFile] = {}
     with ExitStack() as stack:
-        for key, members, fields in samples:
-            split = fields["split"]
+        for kind, key, members, fields in samples:
+            split = fields["split"] if kind == "image" else f"{kind}-{fields['split']}"
             number, place = divmod(contents.samples[split], SAMPLES_PER_SHARD)
             if place == 0:
                 if split in tars:
@@ -156,7 +161,7 @@ def _write_tars(samples: Iterator[Sample], folder: Path) -> Contents:
             document = json.dumps(fields, ensure_ascii=False).encode()
             for suffix, data in (members | {"json": document}).items():
                 add_member(tars[split], f"{key}.{suffix}", data)
-            contents.add(fields)
+            contents.add(split, fields)
     return contents
 
 

@@ -12,10 +12,10 @@ from corpus.indexes import read_contents, read_hidden
 from corpus.lease import LEASES
 from corpus.marks import Marks
 from corpus.posts import current_rows
-from corpus.records import Document, SetAside
+from corpus.records import CLIPS, Document, SetAside
 from corpus.reports import Standing, read_standings
 from corpus.settings import Settings, TrainSettings
-from corpus.shards import TUPLES, set_aside_in
+from corpus.shards import TARS, TUPLES, Shard, set_aside_in
 from corpus.snapshots import Snapshot, describe_changes
 from corpus.takedowns import Takedown, list_takedowns, pending_marks, read_marks, visible_posts
 from corpus.workspace import Workspace
@@ -49,6 +49,7 @@ class Status(Document):
     """By kind."""
     indexed_posts: int
     indexed_images: int
+    indexed_other_media: dict[str, int]
     set_aside: list[SetAside]
     held: list[PersonalImage]
     released: list[PersonalImage]
@@ -67,6 +68,8 @@ class Status(Document):
     batches: list[BatchStatus]
     shards: list[str]
     """The tar files that `prepare` last made."""
+    clip_shards: dict[str, list[str]]
+    """Those of videos and of sounds, by kind."""
 
 
 def read_status(workspace: Workspace, settings: Settings) -> Status:
@@ -93,6 +96,7 @@ def _status(workspace: Workspace, snapshot: Snapshot, settings: Settings) -> Sta
     indexed = _indexed(workspace, snapshot, marks)
     media = {(item["kind"], item["sha256"]) for row in rows for item in row["media"]}
     kinds = Counter(kind for kind, _ in media)
+    shards = [Shard(workspace.shards[name]) for name in snapshot.shards]
     return Status(
         workspace=workspace.location,
         posts=len(rows),
@@ -100,6 +104,7 @@ def _status(workspace: Workspace, snapshot: Snapshot, settings: Settings) -> Sta
         other_media=dict(sorted(kinds.items())),
         indexed_posts=indexed.get("posts", 0),
         indexed_images=indexed.get("images", 0),
+        indexed_other_media={kind: indexed[kind] for kind in CLIPS if indexed.get(kind)},
         set_aside=[record for record in set_aside if not marks.is_mentioned_in(record.reason)],
         held=personal_images(snapshot, rows, snapshot.screening.held),
         released=personal_images(snapshot, rows, snapshot.screening.released),
@@ -118,7 +123,12 @@ def _status(workspace: Workspace, snapshot: Snapshot, settings: Settings) -> Sta
             if not item.follows
         ],
         batches=batches,
-        shards=[workspace.shards[name].url(TUPLES) for name in snapshot.shards],
+        shards=[shard.unit.url(TUPLES) for shard in shards],
+        clip_shards={
+            kind: urls
+            for kind in CLIPS
+            if (urls := [s.unit.url(TARS[kind]) for s in shards if kind in s.clip_kinds])
+        },
     )
 
 
@@ -185,6 +195,7 @@ def _stale(workspace: Workspace, snapshot: Snapshot, settings: Settings) -> Iter
     if recipe := snapshot.recipe:
         ocr = (recipe.ocr or "on") if settings.ocr.enabled else None
         wanted: dict[str, object] = {"shards": settings.shards, "ocr": ocr}
+        wanted["frames"] = settings.media.frames
         try:
             wanted["dictionary"] = dictionary_name(load_dictionary(settings.words.dictionary))
         except InputError as error:

@@ -17,7 +17,7 @@ def media(name, kind):
     return Media(sha256(FILES[name]), name, kind)
 
 
-def test_other_media_are_kept_and_exported_but_not_taken_for_images(
+def test_undecodable_clips_and_second_images_are_kept_and_exported_but_not_taken_for_images(
     workspace, settings, tmp_path, ocr_folder
 ):
     settings = changed(settings, "ocr", enabled=True, model_dir=ocr_folder)
@@ -35,9 +35,9 @@ def test_other_media_are_kept_and_exported_but_not_taken_for_images(
     run_steps(workspace, settings)
 
     status = read_status(workspace, settings)
-    assert (status.images, status.indexed_images, status.set_aside) == (1, 1, [])
+    assert (status.images, status.indexed_images, len(status.set_aside)) == (1, 1, 3)
     assert status.other_media == {"audio": 1, "image_b": 2, "video": 1}
-    assert corpus_size(workspace.shards, workspace.snapshot().shards).pairs == 1
+    assert corpus_size(workspace.shards, workspace.snapshot().shards).pairs == 3
     (cache,) = caches_in(workspace.store, OCR)
     assert list(cache.locate(stored)) == [image.sha256]
     assert {(hit.url, hit.sha256) for hit in searchable(workspace, settings)} == {

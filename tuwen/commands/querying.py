@@ -19,7 +19,7 @@ def search(
     image: Annotated[Path | None, typer.Option(help="Search by this picture.")] = None,
     queries: Annotated[Path | None, typer.Option(help="A file with a query on each line.")] = None,
     find: Annotated[
-        Literal["images", "posts"] | None,
+        Literal["images", "posts", "videos", "audio"] | None,
         typer.Option(help="What a hit is.", show_default="images for a text, posts for an image"),
     ] = None,
     k: Annotated[int, typer.Option("-k", min=1, help="Hits for each query.")] = 10,
@@ -28,7 +28,7 @@ def search(
     since: Since = None,
     until: Until = None,
 ) -> None:
-    """Find images or posts, by text or by image."""
+    """Find images, posts, videos or audio, by text or by image."""
     from corpus.errors import InputError
     from retrieval.request import Request
     from retrieval.search import Searcher
