@@ -1,7 +1,7 @@
 """The posts of a split as features, with the links between their texts and images."""
 
 import heapq
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -31,6 +31,7 @@ from modeling.weights import Backbone
 
 NEAR_IDENTICAL = 0.9
 MAX_HELD_OUT = {"val": 2_000, "test": 10_000}
+MIN_CLASS_NAME_USES = 3
 JUDGEMENTS = {"entailment", "neutral", "contradiction"}
 
 
@@ -184,7 +185,8 @@ class Splits:
         """Drops reposts of training posts, except where the user chose the split."""
         if all(entry.is_split_given for entry in held_out.entries):
             return list(held_out.entries)
-        seen = _repeated_texts(held_out, training) | set(training.image_keys)
+        seen = _repeated_texts(held_out, training) - _class_names(training.entries)
+        seen.update(training.image_keys)
         if kind == "image":
             seen |= self._repeated_images(held_out, training)
         return [
@@ -227,6 +229,12 @@ def _sample(entries: Iterable[Entry], size: int) -> list[Entry]:
 def _keys(entries: Sequence[Entry]) -> tuple[list[str], list[str]]:
     texts = {text for entry in entries for text in entry.texts}
     return sorted(texts), sorted({image for entry in entries for image in entry.images})
+
+
+def _class_names(entries: Sequence[Entry]) -> set[str]:
+    """A text that a class's posts share describes the class, and makes no post a repost."""
+    uses = Counter((entry.group, text) for entry in entries for text in set(entry.texts))
+    return {text for (_, text), count in uses.items() if count >= MIN_CLASS_NAME_USES}
 
 
 def _repeated_texts(held_out: Pairs, training: Pairs) -> set[str]:

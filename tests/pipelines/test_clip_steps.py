@@ -239,6 +239,16 @@ def test_videos_alone_are_indexed_from_batches_of_few_clips(
     assert len(searchable(workspace, settings, "videos")) == 6
 
 
+def test_a_class_name_makes_no_post_a_repost(workspace, settings, tmp_path):
+    rows = [{**row, "split": None} for row in sounds(tmp_path, 12)]
+    table = write_table(tmp_path / "t.csv", rows)
+    run_steps(workspace, settings, [table], ["import_", "prepare", "train"])
+    snapshot = workspace.snapshot()
+    splits, card = Splits(workspace, snapshot.shards), read_card(workspace.models[snapshot.trained])
+    _, held_out = splits.load(card.backbone, "val", 99, "audio")
+    assert held_out.entries and not held_out.dropped
+
+
 def test_neutral_is_a_judgement_only_among_judgements(workspace, settings, tmp_path):
     tables = [
         write_table(
