@@ -1,32 +1,35 @@
 """`evaluate`: a model's figures on held-out posts, beside the untrained baseline."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from corpus import progress
 from corpus.errors import InputError
 from corpus.marks import Marks
 from corpus.posts import current_posts
-from corpus.records import Document
+from corpus.records import Document, Kind
 from corpus.shards import Shard
 from corpus.units import Unit
 from corpus.workspace import Workspace
 from modeling.bootstrap import Intervals, bootstrap, metrics_of
-from modeling.entailment import label_of
 from modeling.examples import Examples, pick_examples
 from modeling.metrics import Metrics, directions
-from modeling.model_unit import UNTRAINED, read_card, read_model
+from modeling.model_unit import UNTRAINED, Card, read_card, read_model
 from modeling.pairs import MAX_HELD_OUT, Entry, Pairs, Splits
 
 
 class Evaluation(Document):
     model: str
+    kind: Kind
+    """What the figures call an image."""
     posts: int
     dropped: int
     """Held-out posts that share an image or a near-identical text with training."""
     metrics: Metrics
     untrained: Metrics
     intervals: Intervals
+    other_kinds: tuple["Evaluation", ...] = ()
 
 
 @dataclass(frozen=True)
@@ -46,17 +49,17 @@ class Material:
     held: Collection[str]
 
     def usable(self, entries: Sequence[Entry]) -> list[Entry]:
-        """The posts with pairs that are true matches, less what is withheld."""
-        matching = (entry for entry in entries if label_of(entry) in (None, "entailment"))
-        shown = self._shown_images()
+        """The posts that still have pairs without what is withheld."""
+        shown = self._shown_media
         censored = (
             entry._replace(images=tuple(key for key in entry.images if key in shown[entry.id]))
-            for entry in matching
+            for entry in entries
             if entry.id in shown
         )
         return [entry for entry in censored if entry.pairs]
 
-    def _shown_images(self) -> dict[str, set[str]]:
+    @cached_property
+    def _shown_media(self) -> dict[str, set[str]]:
         """Of each post that is not forgotten."""
         units, withheld = self.workspace.shards, set(self.held)
         for name in self.shards if self.forgotten.phrases else ():
@@ -69,38 +72,64 @@ class Material:
         }
 
 
-def evaluate_test_split(model: Unit, material: Material) -> Findings:
-    card = read_card(model)
-    splits = Splits(material.workspace, material.shards)
-    _, pairs = splits.load(card.backbone, "test", card.settings.max_posts)
-    if not (entries := material.usable(pairs.entries)):
+def evaluate_test_split(model: Unit, material: Material) -> list[Findings]:
+    """Of each kind of media that has test pairs."""
+    card, splits = read_card(model), Splits(material.workspace, material.shards)
+    findings, dropped = [], 0
+    for kind in _known(card, _paired(splits, lambda entry: entry.split == "test")):
+        _, pairs = splits.load(card.backbone, "test", card.settings.max_posts, kind)
+        dropped += pairs.dropped
+        if entries := material.usable(pairs.entries):
+            findings.append(_evaluate(model, kind, pairs.only(entries, pairs.dropped)))
+    if not findings:
         raise InputError(
-            f"the test split has no image–text pairs ({pairs.dropped} dropped as reposts of "
+            f"the test split has no pairs to measure on ({dropped} dropped as reposts of "
             "training posts); give some with --pairs"
         )
-    return _evaluate(model, pairs.only(entries, pairs.dropped))
+    return findings
 
 
-def evaluate_given_pairs(model: Unit, material: Material) -> Findings:
+def evaluate_given_pairs(model: Unit, material: Material) -> list[Findings]:
     """On the posts marked as test, or on all of them if none is."""
-    splits = Splits(material.workspace, material.shards)
-    paired = [entry for entry in splits.entries if entry.pairs]
-    if not paired:
-        raise InputError("--pairs: no row has both an image and a text")
-    marked = [entry for entry in paired if entry.is_split_given and entry.split == "test"]
-    if not (entries := material.usable(marked or paired)):
-        raise InputError("--pairs: every pair is held, forgotten or labelled as no match")
-    if len(entries) > (most := MAX_HELD_OUT["test"]):
-        progress.note(f"--pairs: measuring on {most} of the {len(entries)} posts")
-    return _evaluate(model, splits.features(read_card(model).backbone, entries[:most]))
+    card, splits = read_card(model), Splits(material.workspace, material.shards)
+    chosen = _paired(splits, lambda entry: entry.is_split_given and entry.split == "test")
+    if not (chosen := chosen or _paired(splits, lambda _: True)):
+        raise InputError("--pairs: no row has both a text and an image, a video or a sound")
+    findings, most = [], MAX_HELD_OUT["test"]
+    for kind in _known(card, chosen):
+        if len(entries := material.usable(chosen[kind])) > most:
+            progress.note(f"--pairs: measuring on {most} of the {len(entries)} {kind} posts")
+        if entries:
+            pairs = splits.features(card.backbone, entries[:most], kind)
+            findings.append(_evaluate(model, kind, pairs))
+    if not findings:
+        raise InputError("--pairs: every pair is held, forgotten or of a kind that the model lacks")
+    return findings
 
 
-def _evaluate(model: Unit, pairs: Pairs) -> Findings:
-    untrained = [way.outcomes() for way in directions(read_model(model, UNTRAINED), pairs)]
-    forth, back = directions(read_model(model), pairs)
+def _paired(splits: Splits, is_wanted: Callable[[Entry], bool]) -> dict[Kind, list[Entry]]:
+    return {
+        kind: wanted
+        for kind, entries in splits.by_kind.items()
+        if (wanted := [entry for entry in entries if entry.pairs and is_wanted(entry)])
+    }
+
+
+def _known(card: Card, kinds: Iterable[Kind]) -> Iterator[Kind]:
+    for kind in kinds:
+        if kind == "audio" and kind not in card.clips:
+            progress.note("audio is left out: the model was made before the workspace had any")
+        else:
+            yield kind
+
+
+def _evaluate(model: Unit, kind: Kind, pairs: Pairs) -> Findings:
+    untrained = [way.outcomes() for way in directions(read_model(model, UNTRAINED, kind), pairs)]
+    forth, back = directions(read_model(model, kind=kind), pairs)
     live = [forth.outcomes(), back.outcomes()]
     evaluation = Evaluation(
         model=model.name,
+        kind=kind,
         posts=len(pairs.entries),
         dropped=pairs.dropped,
         metrics=metrics_of(live),

@@ -196,22 +196,21 @@ def show_results(results: Iterable[Result]) -> None:
 
 
 def show_evaluation(evaluation: Evaluation) -> None:
-    from tuwen.evaluation_table import mean_recall_row, remarks, rows_of_direction
+    from tuwen.evaluation_table import mean_recall_row, remarks, tables_of
 
     heading = f"On {evaluation.posts} test posts, with 95% intervals."
     _say(" ".join([heading, *remarks(evaluation)]))
-    tables = {
-        "text→image": rows_of_direction(evaluation, "text_to_image"),
-        "image→text": rows_of_direction(evaluation, "image_to_text"),
-        "both ways": [mean_recall_row(evaluation)],
-    }
+    parts = {table.title: table.rows for table in tables_of(evaluation)}
     lines: list[Sequence[str]] = []
-    for title, rows in tables.items():
+    for title, rows in (parts | {"both ways": [mean_recall_row(evaluation)]}).items():
         lines.append([title])
         lines += (
             [f"  {row.name}", *map(" ".join, (row.live, row.untrained, row.gain))] for row in rows
         )
     _table(("", "live", "untrained", "gain"), lines)
+    for other in evaluation.other_kinds:
+        _say("")
+        show_evaluation(other)
 
 
 def show_entailments(entailments: Entailments) -> None:

@@ -50,11 +50,12 @@ def evaluate_table(
         return _reported(evaluate_given_pairs(model, material), material, report)
 
 
-def _reported(findings: Findings, material: Material, report: Path | None) -> Evaluation:
+def _reported(findings: list[Findings], material: Material, report: Path | None) -> Evaluation:
     if report:
         write_report(report, findings, material)
         progress.note(f"wrote {report}")
-    return findings.evaluation
+    first, *others = (found.evaluation for found in findings)
+    return first.model_copy(update={"other_kinds": tuple(others)})
 
 
 def live_dictionary(workspace: Workspace, snapshot: Snapshot) -> str:

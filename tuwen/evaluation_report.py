@@ -2,17 +2,20 @@
 
 import base64
 import io
-from collections.abc import Collection
-from pathlib import Path
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import Path, PurePosixPath
 
 import jinja2
+import numpy as np
+from PIL import Image
 
 from corpus.errors import InputError
 from corpus.media import decode
-from corpus.records import Text
+from corpus.posts import read_posts, with_outdated
+from corpus.records import Post, Text
 from corpus.shards import Shard
 from modeling.evaluation import Findings, Material
-from tuwen.evaluation_table import mean_recall_row, remarks, rows_of_direction
+from tuwen.evaluation_table import mean_recall_row, remarks, tables_of
 
 TEMPLATE = Path(__file__).with_suffix(".html")
 THUMBNAIL = 320
@@ -26,27 +29,16 @@ def check_destination(path: Path) -> None:
         raise InputError(f"--report {path}: there is no folder {path.parent}")
 
 
-def write_report(path: Path, findings: Findings, material: Material) -> None:
-    examples = {"text_to_image": findings.text_to_image, "image_to_text": findings.image_to_text}
-    keys = {
-        key
-        for hits, misses in examples.values()
-        for example in (*hits, *misses)
-        for key in (example.query, *(found.key for found in example.found))
-    }
-    texts, pictures = _contents(material, keys)
-    evaluation = findings.evaluation
+def write_report(path: Path, findings: Sequence[Findings], material: Material) -> None:
     template = jinja2.Template(
         TEMPLATE.read_text("utf-8"), autoescape=True, undefined=jinja2.StrictUndefined
     )
     page = template.render(
-        evaluation=evaluation,
-        remarks=remarks(evaluation),
-        mean_recall=mean_recall_row(evaluation),
-        rows={direction: rows_of_direction(evaluation, direction) for direction in examples},
-        examples=examples,
-        texts=texts,
-        pictures=pictures,
+        sections=[(found, _contents(found, material)) for found in findings],
+        model=findings[0].evaluation.model[:12],
+        remarks=remarks,
+        mean_recall_row=mean_recall_row,
+        tables_of=tables_of,
     )
     try:
         path.write_text(page, "utf-8")
@@ -54,23 +46,59 @@ def write_report(path: Path, findings: Findings, material: Material) -> None:
         raise InputError(f"--report {path}: {error.strerror}") from None
 
 
-def _contents(material: Material, keys: Collection[str]) -> tuple[dict[str, Text], dict[str, str]]:
-    texts: dict[str, Text] = {}
-    pictures: dict[str, str] = {}
-    for name in material.shards:
-        shard = Shard(material.workspace.shards[name])
-        for row in shard.texts.select(["key", "title", "body"]).to_pylist():
-            if row["key"] in keys:
-                texts[row["key"]] = Text(row["title"], row["body"])
-        rows = shard.images.select(["sha256", "jpeg_sha256"]).to_pylist()
-        wanted = {row["sha256"]: row["jpeg_sha256"] for row in rows if row["sha256"] in keys}
-        jpegs = shard.read_jpegs(wanted.values())
-        pictures |= {key: _thumbnail(jpegs[jpeg]) for key, jpeg in wanted.items()}
-    return texts, pictures
+def _contents(findings: Findings, material: Material) -> dict[str, Text | str]:
+    """For each item of the examples, a text or a picture's data URL."""
+    keys = {
+        key
+        for hits, misses in (findings.text_to_image, findings.image_to_text)
+        for example in (*hits, *misses)
+        for key in (example.query, *(found.key for found in example.found))
+    }
+    contents: dict[str, Text | str] = {}
+    for unit, outdated in with_outdated(material.workspace.shards, material.shards):
+        shard, posts = Shard(unit), read_posts(unit, without=outdated)
+        contents |= {t.key: t for post in posts for t in post.titled_texts if t.key in keys}
+        match findings.evaluation.kind:
+            case "image":
+                contents |= _images(shard, keys)
+            case "video":
+                contents |= _videos(shard, keys)
+            case "audio":
+                contents |= _sounds(filter(None, map(material.forgotten.censor, posts)), keys)
+    return contents
 
 
-def _thumbnail(jpeg: bytes) -> str:
-    image, sink = decode(jpeg), io.BytesIO()
+def _images(shard: Shard, keys: Collection[str]) -> dict[str, str]:
+    rows = shard.images.select(["sha256", "jpeg_sha256"]).to_pylist()
+    wanted = {row["sha256"]: row["jpeg_sha256"] for row in rows if row["sha256"] in keys}
+    jpegs = shard.read_jpegs(wanted.values())
+    return {key: _thumbnail(decode(jpegs[jpeg])) for key, jpeg in wanted.items()}
+
+
+def _videos(shard: Shard, keys: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Four frames of each, in a square."""
+    for key, parts in shard.clips("video").items():
+        if key in keys:
+            chosen = [parts[len(parts) * (2 * n + 1) // 8].sha256 for n in range(4)]
+            jpegs = shard.read_parts("video", chosen)
+            a, b, c, d = (np.asarray(decode(jpegs[frame])) for frame in chosen)
+            yield (
+                key,
+                _thumbnail(Image.fromarray(np.vstack([np.hstack([a, b]), np.hstack([c, d])]))),
+            )
+
+
+def _sounds(posts: Iterable[Post], keys: Collection[str]) -> dict[str, Text]:
+    """By name and class: playable copies would make the page tens of megabytes."""
+    return {
+        item.sha256: Text(f"♪ {PurePosixPath(item.url.partition('?')[0]).name}", post.label or "")
+        for post in posts
+        for item in post.media_of("audio")
+        if item.sha256 in keys
+    }
+
+
+def _thumbnail(image: Image.Image) -> str:
     image.thumbnail((THUMBNAIL, THUMBNAIL))
-    image.save(sink, "JPEG", quality=80)
+    image.save(sink := io.BytesIO(), "JPEG", quality=80)
     return f"data:image/jpeg;base64,{base64.b64encode(sink.getvalue()).decode()}"

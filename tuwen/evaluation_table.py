@@ -32,7 +32,20 @@ class Row(NamedTuple):
     """`better` or `worse` if the gain's interval leaves out zero, and else empty."""
 
 
-def rows_of_direction(evaluation: Evaluation, direction: str) -> list[Row]:
+class Table(NamedTuple):
+    direction: str
+    """Its name in the JSON."""
+    title: str
+    rows: list[Row]
+
+
+def tables_of(evaluation: Evaluation) -> list[Table]:
+    kind = evaluation.kind
+    titles = {"text_to_image": f"text → {kind}", "image_to_text": f"{kind} → text"}
+    return [Table(way, title, _rows(evaluation, way)) for way, title in titles.items()]
+
+
+def _rows(evaluation: Evaluation, direction: str) -> list[Row]:
     live, untrained = (getattr(m, direction) for m in (evaluation.metrics, evaluation.untrained))
     bounds = [getattr(own, direction) for _, own in evaluation.intervals]
     return [

@@ -13,6 +13,7 @@ from corpus.marks import Marks
 from corpus.takedowns import order_takedown
 from modeling.examples import pick_examples
 from modeling.metrics import Direction
+from tests.clips import make_tiny_whisper, plain, tone, video
 from tests.operations.test_held_images import LIST, student_list
 from tests.parts import captioned, changed, picture, run_steps, tuwen_json, write_table
 from tuwen.evaluate import evaluate, evaluate_table
@@ -109,6 +110,32 @@ def test_pairs_labelled_neutral_or_contradiction_are_no_true_matches(workspace, 
     rows = [{"image": 0, "text": label, "label": label} for label in labels]
     run_steps(workspace, settings, [table_of(tmp_path, *rows)])
     assert evaluate(workspace, settings).metrics.text_to_image.queries == 4
+
+
+def test_each_kind_of_media_with_test_pairs_is_measured_by_itself(workspace, settings, tmp_path):
+    whisper = make_tiny_whisper(tmp_path / "whisper")
+    settings = changed(settings, "media", audio_encoder=str(whisper), frames=2)
+    for number, colour in enumerate([(255, 0, 0), (0, 0, 255)]):
+        (tmp_path / f"{number}.mp4").write_bytes(video([plain(colour)] * 2 + [plain(255)] * 2))
+    (tmp_path / "a.wav").write_bytes(tone(440))
+    films = [{"video": f"{number}.mp4", "text": f"film{number}"} for number in range(2)]
+    run_steps(workspace, settings, [table_of(tmp_path, *films)])
+    table = table_of(tmp_path, *films, {"audio": "a.wav", "text": "音叉"})
+
+    def sizes(evaluation):
+        return [(it.kind, it.posts) for it in (evaluation, *evaluation.other_kinds)]
+
+    given = settings.with_targets([str(table)])
+    assert sizes(evaluate_table(workspace, given)) == [("image", 3), ("video", 2)]
+    run_steps(workspace, settings, [table])
+    evaluation = evaluate(workspace, settings, report := tmp_path / "r.html")
+    assert sizes(evaluation) == [("image", 3), ("video", 2), ("audio", 1)]
+    assert evaluate_table(workspace, given) == evaluation
+    assert {"♪ a.wav", "音叉", "film1"} <= shown_in(report)[1]
+    mark = sha256((tmp_path / "1.mp4").read_bytes())[:12]
+    source = lxml.html.parse(report).xpath(f"//img[@title='{mark}']/@src")[0]
+    frames = np.asarray(Image.open(io.BytesIO(base64.b64decode(source.partition(",")[2]))), int)
+    np.testing.assert_allclose(frames[[0, -1], 0], [(0, 0, 255), (255, 255, 255)], atol=20)
 
 
 def test_misses_run_from_the_nearest_to_the_worst_and_show_their_true_match():
