@@ -18,6 +18,12 @@ from modeling.model_unit import read_card, read_model
 from modeling.pairs import Splits
 
 SEEDS = range(3)
+SIGNALS_USED = {
+    "tuwen entail": (1, 1, 1),
+    "score alone": (1, 0, 0),
+    "cosine alone": (0, 1, 0),
+    "generality alone": (0, 0, 1),
+}
 
 
 def main() -> None:
@@ -31,9 +37,10 @@ def main() -> None:
             for method in ("adapter", "multiview")
         }
         for name, runs in variants.items():
-            found = [accuracy_after_training(location, flags) for flags in runs]
-            each = " ".join(f"{accuracy:.1f}" for accuracy in found)
-            print(f"{name:12}{statistics.mean(found):5.1f}  ({each})", flush=True)
+            found = [accuracies_after_training(location, flags) for flags in runs]
+            for used, own in zip(SIGNALS_USED, zip(*found, strict=True), strict=True):
+                spread = f"{min(own):.1f} to {max(own):.1f}"
+                print(f"{name:11}{used:17}{statistics.mean(own):.1f} ({spread})", flush=True)
 
 
 def write_with_validation(path: Path) -> Path:
@@ -51,19 +58,25 @@ def write_with_validation(path: Path) -> Path:
     return path
 
 
-def accuracy_after_training(location: str, flags: list[str]) -> float:
+def accuracies_after_training(location: str, flags: list[str]) -> list[float]:
     """As `tuwen entail --pairs` gives it, without encoding the test rows again for each model."""
     tuwen("train", "--promote", "-w", location, *(f"--set=train.{flag}" for flag in flags))
     workspace = Workspace(location)
     snapshot = workspace.snapshot()
     unit, splits = workspace.models[snapshot.model_to_index()], Splits(workspace, snapshot.shards)
     model, backbone = read_model(unit), read_card(unit).backbone
-    labelled = splits.features(backbone, entailment.entries_to_fit_on(splits.entries))
-    thresholds = entailment.fit_thresholds(model, labelled)
-    test = splits.features(backbone, [entry for entry in splits.entries if entry.split == "test"])
-    given = (entry.label for entry, _, _ in entailment.each_pair(test.entries))
-    labels = map(thresholds.label, entailment.pair_similarities(model, test).tolist())
-    return 100 * statistics.mean(a == b for a, b in zip(given, labels, strict=True))
+    labelled = entailment.entries_to_fit_on(splits.entries)
+    test = [entry for entry in splits.entries if entry.split == "test"]
+    known, unknown = (
+        entailment.pair_signals(model, splits.features(backbone, own)) for own in (labelled, test)
+    )
+    given = [entry.label for entry, _, _ in entailment.each_pair(test)]
+    found = []
+    for mask in SIGNALS_USED.values():
+        thresholds = entailment.fit_thresholds(known * mask, labelled)
+        labels = map(thresholds.label, thresholds.similarities(unknown * mask))
+        found.append(100 * sum(a == b for a, b in zip(given, labels, strict=True)) / len(given))
+    return found
 
 
 if __name__ == "__main__":

@@ -15,18 +15,26 @@ from modeling.pairs import Entry, Pairs
 Label = Literal["contradiction", "neutral", "entailment"]
 LABELS: tuple[Label, ...] = get_args(Label)
 """From the least similar to the most."""
+SIGNALS = ("score", "cosine", "generality")
+RIDGE = 1e-3
 MIN_VALIDATION_PAIRS = 100
 MAX_POSTS = 10_000
 PAIRS_AT_ONCE = 128
 
 
 class Thresholds(Document):
+    weights: dict[str, float]
+    """A pair's similarity is the sum of its signals, each times its weight."""
     neutral: float
     entailment: float
     """The similarity from which a pair gets that label."""
     pairs: int
     splits: tuple[Split, ...]
     """What they were fitted on."""
+
+    def similarities(self, signals: Floats) -> list[float]:
+        found: list[float] = (signals @ [self.weights[name] for name in SIGNALS]).tolist()
+        return found
 
     def label(self, similarity: float) -> Label:
         return LABELS[(similarity >= self.neutral) + (similarity >= self.entailment)]
@@ -57,12 +65,21 @@ def entries_to_fit_on(entries: Sequence[Entry]) -> list[Entry]:
     return (validation if is_enough and is_whole else labelled)[:MAX_POSTS]
 
 
-def fit_thresholds(model: Model, pairs: Pairs) -> Thresholds:
-    labels = [label_of(entry) for entry, _, _ in each_pair(pairs.entries)]
-    numbers = np.array([LABELS.index(label) for label in labels])
-    neutral, entailment = best_cuts(pair_similarities(model, pairs), numbers)
-    splits = tuple(sorted({entry.split for entry in pairs.entries}))
-    return Thresholds(neutral=neutral, entailment=entailment, pairs=len(labels), splits=splits)
+def fit_thresholds(signals: Floats, entries: Sequence[Entry]) -> Thresholds:
+    """The weights are those of a least-squares fit to the labels' order."""
+    labels = np.array([LABELS.index(label_of(entry)) for entry, _, _ in each_pair(entries)])
+    centred = signals - signals.mean(axis=0, dtype=np.float64)
+    weights = np.linalg.solve(
+        centred.T @ centred + RIDGE * np.eye(len(SIGNALS)), centred.T @ labels
+    )
+    neutral, entailment = best_cuts(signals @ weights, labels)
+    return Thresholds(
+        weights=dict(zip(SIGNALS, weights, strict=True)),
+        neutral=neutral,
+        entailment=entailment,
+        pairs=len(labels),
+        splits=tuple(sorted({entry.split for entry in entries})),
+    )
 
 
 def best_cuts(similarities: Floats, labels: Ints) -> tuple[float, float]:
@@ -82,14 +99,20 @@ def each_pair(entries: Sequence[Entry]) -> list[tuple[Entry, str, str]]:
     return [(e, text, image) for e in entries for text in e.texts for image in e.images]
 
 
-def pair_similarities(model: Model, pairs: Pairs) -> Floats:
+def pair_signals(model: Model, pairs: Pairs) -> Floats:
     """In the order of `each_pair`."""
     texts, images = numbered(pairs.text_keys), numbered(pairs.image_keys)
     rows = np.array([(texts[text], images[image]) for _, text, image in each_pair(pairs.entries)])
     blocks = (rows[at : at + PAIRS_AT_ONCE].T for at in range(0, len(rows), PAIRS_AT_ONCE))
-    return np.concatenate([similarities(model, pairs.texts[t], pairs.images[i]) for t, i in blocks])
+    return np.concatenate([signals_of(model, pairs.texts[t], pairs.images[i]) for t, i in blocks])
 
 
-def similarities(model: Model, texts: Items, images: Items) -> Floats:
-    """Of features, row with row."""
-    return model.score(model.embed(texts), model.embed(images)).diagonal().copy()
+def signals_of(model: Model, texts: Items, images: Items) -> Floats:
+    """Of features, row with row; a column for each of SIGNALS.
+
+    Ranking holds back a text that suits many images, but such a text is the likeliest to be true
+    of this one. So the score is joined by the two things that it has taken out.
+    """
+    score = model.score(model.embed(texts), model.embed(images)).diagonal()
+    cosine = (texts.vectors * images.vectors).sum(axis=1)
+    return np.column_stack([score, cosine, texts.vectors @ model.centres.text])

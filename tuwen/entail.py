@@ -76,11 +76,12 @@ class Judge:
         weights = find_ocr_weights(settings.ocr)
         writing = join_lines(load_reader(weights, cores()).read(picture)) if weights else ""
         encoder = load_encoder(self._backbone, settings.backbone.engine, cores())
-        similarity = entailment.similarities(
+        signals = entailment.signals_of(
             self._model,
             text_features(encoder, [storable(text)], self._dictionary),
             image_features(encoder, data, writing, settings.shards, self._dictionary),
-        ).item()
+        )
+        (similarity,) = self._thresholds.similarities(signals)
         label = self._thresholds.label(similarity)
         return self._answer(
             [Judgement(image=str(image), text=text, similarity=similarity, label=label)]
@@ -102,7 +103,7 @@ class Judge:
             progress.note(f"{len(others)} other label(s), such as {min(others)}, are not counted")
         texts = {text.key: "\n".join(filter(None, text)) for p in posts for text in p.titled_texts}
         files = {(post.id, item.sha256): item.url for post in posts for item in post.media}
-        similarities = entailment.pair_similarities(self._model, pairs).tolist()
+        similarities = self._thresholds.similarities(entailment.pair_signals(self._model, pairs))
         judgements = (
             Judgement(
                 image=files[entry.id, image],
@@ -135,9 +136,8 @@ class Judge:
         splits = Splits(workspace, snapshot.shards)
         entries = entailment.entries_to_fit_on(splits.entries)
         encode_prepared(workspace, snapshot, self._settings, self._backbone)
-        thresholds = entailment.fit_thresholds(
-            self._model, splits.features(self._backbone, entries)
-        )
+        signals = entailment.pair_signals(self._model, splits.features(self._backbone, entries))
+        thresholds = entailment.fit_thresholds(signals, entries)
         progress.note(f"fitted the thresholds on {thresholds.pairs} labelled pairs")
         path.write_bytes(seal(thresholds.model_dump(mode="json")))
         return thresholds

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 import jinja2
-import numpy as np
 from PIL import Image
 
 from corpus.errors import InputError
@@ -81,11 +80,12 @@ def _videos(shard: Shard, keys: Collection[str]) -> Iterator[tuple[str, str]]:
         if key in keys:
             chosen = [parts[len(parts) * (2 * n + 1) // 8].sha256 for n in range(4)]
             jpegs = shard.read_parts("video", chosen)
-            a, b, c, d = (np.asarray(decode(jpegs[frame])) for frame in chosen)
-            yield (
-                key,
-                _thumbnail(Image.fromarray(np.vstack([np.hstack([a, b]), np.hstack([c, d])]))),
-            )
+            frames = [decode(jpegs[frame]) for frame in chosen]
+            width, height = frames[0].size  # a stream may change its size midway
+            square = Image.new("RGB", (2 * width, 2 * height))
+            for n, frame in enumerate(frames):
+                square.paste(frame.resize((width, height)), (n % 2 * width, n // 2 * height))
+            yield key, _thumbnail(square)
 
 
 def _sounds(posts: Iterable[Post], keys: Collection[str]) -> dict[str, Text]:

@@ -11,7 +11,8 @@ from modeling.entailment import (
     Thresholds,
     best_cuts,
     entries_to_fit_on,
-    pair_similarities,
+    fit_thresholds,
+    pair_signals,
 )
 from modeling.model import Model
 from modeling.pairs import Entry
@@ -21,7 +22,9 @@ from tests.modeling.features import make_pairs
 @given(st.lists(st.tuples(st.integers(-4, 4), st.integers(0, 2)), min_size=1, max_size=30))
 def test_no_two_thresholds_label_more_pairs_rightly(rows):
     def right(low, high):
-        thresholds = Thresholds(neutral=low, entailment=high, pairs=len(rows), splits=())
+        thresholds = Thresholds(
+            weights={}, neutral=low, entailment=high, pairs=len(rows), splits=()
+        )
         return sum(thresholds.label(value) == LABELS[label] for value, label in rows)
 
     values, labels = np.array(rows).T
@@ -31,16 +34,29 @@ def test_no_two_thresholds_label_more_pairs_rightly(rows):
     assert right(low, high) == max(right(*cuts) for cuts in every)
 
 
-def test_a_similarity_is_the_models_score_of_that_pair_in_any_block():
+def test_the_signals_are_those_of_each_pair_in_any_block():
     pairs = make_pairs(300)
     model = Model.fit(pairs.texts, pairs.images)
     scores = model.score(model.embed(pairs.texts), model.embed(pairs.images))
-    np.testing.assert_allclose(pair_similarities(model, pairs), scores.diagonal(), atol=1e-5)
+    expected = [
+        (scores[row, row], text @ pairs.images.vectors[row], text @ model.centres.text)
+        for row, text in enumerate(pairs.texts.vectors)
+    ]
+    np.testing.assert_allclose(pair_signals(model, pairs), expected, atol=1e-5)
 
 
 def labelled(split, count, labels=LABELS):
     texts = tuple(map(str, range(count)))
     return [Entry(split + label, split, True, label, texts, ("image",)) for label in labels]
+
+
+def test_labels_that_no_single_signal_parts_are_parted_by_their_weighted_sum():
+    labels, noise = np.repeat(range(3), 20), np.random.default_rng(0).normal(size=60)
+    signals = np.column_stack([noise, 0.1 * labels - noise, np.full(60, 0.7)])
+    thresholds = fit_thresholds(signals, labelled("train", 20))
+    assert list(thresholds.weights.values()) == pytest.approx([10, 10, 0], abs=0.1)
+    found = map(thresholds.label, thresholds.similarities(signals))
+    assert list(map(LABELS.index, found)) == labels.tolist()
 
 
 @pytest.mark.parametrize(

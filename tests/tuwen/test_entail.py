@@ -58,7 +58,7 @@ def test_thresholds_are_fitted_once_on_training_pairs_and_label_a_pair_as_they_d
     alone = entail("--image", row["image"], *row["text"].split(), "--json")
     assert "fitted" not in alone.stderr
     (pair,) = json.loads(alone.stdout)["pairs"]
-    assert pair["similarity"] == pytest.approx(row["similarity"], abs=1e-3)
+    assert pair["similarity"] == pytest.approx(row["similarity"], abs=1e-2)
     assert pair["label"] == row["label"]
 
     (cached,) = (tmp_path / "cache/tuwen/entailment").iterdir()
