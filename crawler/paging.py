@@ -19,9 +19,11 @@ def is_pager_link(url: str, target: str, label: str) -> bool:
     """In doubt it is not one: that costs a request a night, where the opposite misses posts."""
     if url != target and _unnumbered(url) == _unnumbered(target):
         return True
-    return bool(0 < len(label) < MAX_LABEL_LENGTH and LABEL.fullmatch(label)) and _list_name(
-        url
-    ) == _list_name(target)
+    return is_pager_label(label) and _list_name(url) == _list_name(target)
+
+
+def is_pager_label(label: str) -> bool:
+    return 0 < len(label) < MAX_LABEL_LENGTH and bool(LABEL.fullmatch(label))
 
 
 @lru_cache(maxsize=1 << 12)  # a page's own URL, and its menus', come again and again

@@ -36,7 +36,7 @@ async def preview_page(url: str, source: Source, order: Order, downloader: Downl
     template = memory.template or learn_template(await _neighbours(page, visitor, scope))
     idle = BatchWriter(workspace.batches, {}, lambda _: None)
     collector = Collector(fetcher, scope, idle, read_marks(workspace))
-    reader = Reader(source.name, scope, [], order.mask, collector, idle)
+    reader = Reader(source.name, scope, [], order.mask, visitor, collector, idle)
     reading = await reader.read(visit, template, Entry())
     scope.mark_out(url, page)
     problems = reading.gallery.failures if reading.gallery else []

@@ -8,8 +8,9 @@ from corpus.batches import BatchWriter
 from corpus.ledger import Entry
 from corpus.privacy import mask_post
 from corpus.records import Post, url_id
+from crawler.continuations import is_later_page, joined, later_pages
 from crawler.extraction import Article, count_own_links, extract
-from crawler.failures import FetchError
+from crawler.failures import FetchError, OutageError
 from crawler.galleries import Collector, Gallery
 from crawler.listings import Listing, find_listings
 from crawler.page import Page
@@ -18,7 +19,7 @@ from crawler.scope import Scope
 from crawler.stand_ins import is_stand_in
 from crawler.template import Template
 from crawler.urls import is_file
-from crawler.visits import Visit
+from crawler.visits import Visit, Visitor
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Reading:
     """Entries that are not fetched: a title, a date and a link."""
     headlines: dict[str, tuple[str, date | None]] = field(default_factory=dict)
     """Of all entries, by their URLs."""
+    is_continuation: bool = False
+    """A later page of a post, which was read with the first."""
     error: FetchError | None = None
 
 
@@ -44,6 +47,7 @@ class Reader:
         scope: Scope,
         others: list[Scope],
         mask: bool,
+        visitor: Visitor,
         collector: Collector,
         writer: BatchWriter,
     ) -> None:
@@ -51,7 +55,7 @@ class Reader:
         self._source = source
         self._scope, self._others = scope, others
         self._mask = mask
-        self._collector = collector
+        self._visitor, self._collector = visitor, collector
         self._writer = writer
 
     async def read(self, visit: Visit, template: Template, entry: Entry) -> Reading:
@@ -68,9 +72,13 @@ class Reader:
         own_links = 0 if article and article.published else count_own_links(roles)
         if article is None:
             return self._read_list(visit, own_links, listings)
-        old = self._writer.stored(entry.post or url_id(page.url))
-        old = old if (old and old.source == self._source) or entry.post else None
+        if article.published and is_later_page(page):
+            return Reading(visit, is_continuation=True)
         try:
+            if article.published and later_pages(page):
+                article = joined(article, await self._continue(page, template))
+            old = self._writer.stored(entry.post or url_id(page.url))
+            old = old if (old and old.source == self._source) or entry.post else None
             gallery = await self._collector.collect(page.url, article, old, entry)
         except FetchError as error:
             return Reading(visit, error=error)
@@ -87,6 +95,17 @@ class Reader:
             return Reading(visit, own_links, stand_in=post)
         has_content = post.texts or post.media or post.published
         return Reading(visit, own_links, post if has_content else None, gallery, old=old)
+
+    async def _continue(self, page: Page, template: Template) -> list[Article]:
+        urls, articles = later_pages(page), []
+        for url in urls:  # it grows
+            visit = await self._visitor.visit(url, Entry()) if self._scope.allows(url) else None
+            if visit and isinstance(visit.error, OutageError):
+                raise visit.error
+            if visit and (later := visit.page):
+                articles.append(extract(later, Roles(later, template)))
+                urls += [link for link in later_pages(later) if link not in urls]
+        return list(filter(None, articles))
 
     def _read_list(self, visit: Visit, own_links: int, listings: list[Listing]) -> Reading:
         fullest = sorted(listings, key=lambda it: (it.published is not None, len(it.title)))

@@ -147,8 +147,9 @@ class Recorder:
             self._miss(entry, f"{url}: it shows {shown} now")
             return
         entry.own_links = reading.own_links
-        entry.leads_on = reading.post is None or is_hub
-        entry.is_list |= reading.post is None and is_hub
+        entry.leads_on = is_hub or not (reading.post or reading.is_continuation)
+        is_home = url in self._scope.start_urls and reading.own_links > 0
+        entry.is_list |= reading.post is None and (is_hub or is_home)
         if stand_in:
             self._miss(entry, "")
             if stand_in.published or entry.is_walled or entry.headline:

@@ -59,7 +59,7 @@ class SiteCrawl:
         collector = Collector(fetcher, self._scope, self._batches, forgotten)
         others = [Scope(other) for other in order.sources if other != source]
         self._reader = Reader(
-            source.name, self._scope, others, order.mask, collector, self._batches
+            source.name, self._scope, others, order.mask, visitor, collector, self._batches
         )
         self._sampler = Sampler(self._memory, fetcher)
         self._recorder = Recorder(source.name, self._scope, entries, self._batches, forgotten)

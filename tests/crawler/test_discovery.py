@@ -13,7 +13,7 @@ from crawler.sessions import changing, suspects
 from crawler.template import Template
 from tests.crawler.test_crawl import by_path, run_crawl
 from tests.crawler.test_extraction import PROSE
-from tests.parts import Site, article, files_holding, stored_posts
+from tests.parts import Site, article, files_holding, picture, stored_posts
 
 AWAY = "https://mp.weixin.qq.com/s/abc"
 
@@ -160,3 +160,45 @@ def test_many_sites_are_crawled_at_once_each_at_its_own_pace(workspace):
     assert max(own[0] for own in times) < min(own[-1] for own in times)
     assert all(own[-1] - own[0] >= 0.4 * (len(own) - 1) for own in times)
     assert len(stored_posts(workspace)) == 24
+
+
+def test_every_dated_entry_is_kept_or_set_aside(workspace, site):
+    answers = {
+        "/away": (302, {"Location": f"{AWAY}?utm_source=x"}, b""),
+        "/empty": (200, {"Content-Type": "text/html"}, b""),
+        "/file": (302, {"Location": "file:///etc/hosts"}, b""),
+        "/garbled": (200, {"Content-Type": "text/html; charset=utf-8"}, PROSE.encode("gbk") * 3),
+        "/gone": (404, {}, b""),
+        "/notice": article("期末成绩已发布", "期末成绩已发布，请同学们登录后查看。"),
+        "/puzzle": '<h1>安全验证</h1><p>访问过于频繁，请输入图中的验证码</p><img src="/1.jpg">',
+    }
+    entries = (f'<li><a href="{path}">春季运动会{path}</a> 2026-03-14</li>' for path in answers)
+    yearless = f'<li><a href="{AWAY}2">秋季运动会</a> [03-05]</li>'
+    site.pages |= answers | {"/": "".join(entries) + yearless, "/1.jpg": picture(1)}
+    for _ in range(2):
+        (report,) = run_crawl(workspace, site.url).reports
+        assert {post.url for post in stored_posts(workspace)} == {
+            AWAY,
+            f"{AWAY}2",
+            f"{site.url}/notice",
+        }
+        assert [it.reason.removeprefix(site.url).partition(":")[0] for it in report.set_aside] == [
+            "/empty",
+            "/file",
+            "/garbled",
+            "/gone",
+            "/puzzle",
+        ]
+
+
+def test_a_post_that_is_cut_into_pages_is_one_post(workspace, site):
+    paths = ["/42.html", "/42_2.html", "/42_3.html"]
+    for n, path in enumerate(paths):
+        pager = "".join(f'<a href="{to}">{k + 1}</a>' for k, to in enumerate(paths[: n + 2]))
+        site.pages[path] = article("长文", f"第{n}部分。", f"/{n}.jpg") + f"<div>{pager}</div>"
+        site.pages[f"/{n}.jpg"] = picture(n)
+    site.pages["/"] = '<select onchange="go(this)"><option value="/42.html">长文</select>'
+    run_crawl(workspace, site.url)
+    ((text,), media), *others = ((post.texts, post.media) for post in stored_posts(workspace))
+    assert (text.split(), len(media), others) == ([f"第{n}部分。" for n in range(3)], 3, [])
+    assert run_crawl(workspace, site.url).tally.made == 0

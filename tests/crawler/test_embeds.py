@@ -5,6 +5,7 @@ from PIL import Image
 
 from corpus.batches import Pack
 from corpus.digests import sha256
+from corpus.marks import Marks
 from corpus.media import decode
 from crawler.limits import MAX_PDF_PICTURES
 from crawler.parsing import parse_page
@@ -44,6 +45,8 @@ def pdf(pages, size=(595, 842)):
         ('<img src="a.jpg" srcset="w,1.jpg 1200w,b.jpg 300w, c.jpg 800w">', ["w,1.jpg", "a.jpg"]),
         (f'<img src="{DOT}" data-srcset="a.jpg, b.jpg 2x">', ["b.jpg"]),
         ('<img src="a.jpg" srcset="loading.gif">', ["a.jpg"]),
+        ('<noscript>请启用脚本<img src="a.jpg"></noscript>', ["a.jpg"]),
+        ('<picture><source srcset="b.webp 900w"><img src="a.jpg"></picture>', ["b.webp", "a.jpg"]),
         ('<picture><source srcset="a.webp"><img></picture>', ["a.webp"]),
     ],
 )
@@ -114,3 +117,4 @@ def test_a_post_that_is_only_a_pdf_gets_its_text_and_its_pages(workspace, site):
 
     site.pages["/short.pdf"] = (404, {}, b"")
     assert run_crawl(workspace, site.url).tally.made == 0
+    assert Marks.naming(urls=[f"{site.url}/short.pdf"]).censor(posts["/short"]) is None

@@ -227,3 +227,39 @@ def test_a_blogs_archive_of_whole_posts_is_not_a_post():
         for n in (1, 2)
     )
     assert read(f"<title>归档</title><h1>归档</h1>{posts}") is None
+
+
+def test_a_page_needs_no_body_tag():
+    assert (
+        read(
+            f"<title>题目</title><header>页眉</header><main><h1>题目</h1><p>{PROSE}</p></main>"
+        ).text
+        == PROSE
+    )
+
+
+def test_a_teachers_page_keeps_its_portrait_and_every_section():
+    def teacher(n):
+        return (
+            f'<title>王{n}</title><body><div class="card"><div><img src="/{n}.jpg"></div><div><h2>王{n}</h2></div></div>'
+            f'<div class="part"><h3>研究方向</h3><p>图文检索{n}</p></div>'
+            f'<div class="part"><h3>个人简介</h3><p>{n}{PROSE * 4}</p></div>'
+        )
+
+    post = read(teacher(0), map(teacher, range(1, 6)))
+    assert (post.pictures, "图文检索0" in post.text) == ((("http://s/0.jpg",),), True)
+
+
+def test_lectures_that_share_a_title_keep_their_dates_and_lose_their_counters():
+    def lecture(n):
+        return framed(
+            f"<h1>学术报告</h1><p>发布时间：2026-03-0{n}</p><p>{n}{PROSE}</p><p>本文已被阅读{n}次</p>"
+        )
+
+    post = read(lecture(1), map(lecture, range(2, 8)))
+    assert (post.title, post.published, post.text) == ("学术报告", date(2026, 3, 1), f"1{PROSE}")
+
+
+def test_a_deadline_is_no_byline():
+    post = read(f"<title>日程</title><h1>日程</h1><p>投稿截止：2026年5月1日</p><p>{PROSE}</p>")
+    assert (post.published, post.text) == (None, f"投稿截止：2026年5月1日\n{PROSE}")

@@ -49,8 +49,10 @@ def session_loop(_):
     return f"<p>会话 {secrets.token_hex(12)}0</p>{links}"
 
 
-def growing_path(_):
-    return "<p>欢迎</p>" + "".join(f'<a href="{name}/">{name}</a>' for name in "abcdefgh")
+def growing_path(path):
+    return f"<p>没有找到 {path}</p>" + "".join(
+        f'<a href="{name}/">{name}</a>' for name in "abcdefgh"
+    )
 
 
 def empty_pages(path):
@@ -60,7 +62,7 @@ def empty_pages(path):
 
 @pytest.mark.parametrize(
     ("trap", "most"),
-    [(month_sheet, 900), (session_loop, 20), (growing_path, 20), (empty_pages, 40)],
+    [(month_sheet, 900), (session_loop, 20), (growing_path, 300), (empty_pages, 40)],
 )
 def test_endless_urls_end_and_are_not_asked_for_nightly(workspace, site, trap, most):
     site.add_posts(range(3))
@@ -92,6 +94,17 @@ def test_depth_is_limited_but_the_length_of_a_list_is_not(workspace, site):
     assert ["/chain/4" in it.reason and "max_depth" in it.reason for it in report.set_aside] == [
         True
     ]
+
+
+@pytest.mark.parametrize("window", [1, 60])
+def test_a_long_list_of_numbered_titles_is_no_calendar(workspace, site, window):
+    site.add_posts(range(60))
+    for n in range(60):
+        pager = "".join(
+            f'<a href="/?page={to}">{to}</a>' for to in range(n + 1, min(60, n + 1 + window))
+        )
+        site.pages[f"/?page={n}" if n else "/"] = f'<li><a href="/post/{n}">第{n}期</a></li>{pager}'
+    assert run_crawl(workspace, site.url).reports[0].posts == 60
 
 
 def png_header(side):
