@@ -100,7 +100,7 @@ def _read(file: pq.ParquetFile, path: Path, columns: Columns, maps_url: bool) ->
         cells = columns.fill(
             header, (record.get(n) if n in meanings else None for n in header), where
         )
-        if cells or embedded:
+        if cells or embedded or len(names) < len(header):  # an unread column may be filled
             if split:
                 cells.setdefault("split", [split])
             yield Row(where, cells, path.parent, tuple(embedded))

@@ -232,6 +232,12 @@ def test_several_classes_of_a_parquet_row_get_their_names(workspace, folder):
     assert [post.label for post in stored_posts(workspace)] == ["猫; 狗"]
 
 
+def test_a_parquet_row_with_only_ignored_columns_is_set_aside(workspace, folder):
+    pq.write_table(pa.table({"text": ["甲", None], "备注": ["", "乙"]}), folder / "t.parquet")
+    (record,) = run_import(workspace, folder / "t.parquet").set_aside
+    assert "row 2" in record.reason
+
+
 def test_parquet_gives_paths_lists_and_dates(workspace, folder):
     table = {
         "filepath": ["img/1.jpg", "img/2.jpg"],
