@@ -41,6 +41,7 @@ def _to_seconds(value: object) -> object:
 
 
 Seconds = Annotated[float, Field(ge=0), BeforeValidator(_to_seconds)]
+Word = Annotated[str, Field(min_length=1)]
 
 
 class Section(BaseModel):
@@ -184,6 +185,8 @@ class TrainSettings(Section):
     retrain_growth: float = Field(0.2, ge=0)
     checkpoint_interval: Seconds = 30
     processes: int | None = Field(None, ge=1, le=64)
+    views: int = Field(0, ge=0, le=16)
+    synonyms: tuple[Annotated[tuple[Word, ...], Field(min_length=2)], ...] = ()
     weight_text: float = Field(1, ge=0)
     weight_media: float = Field(1, ge=0)
     weight_text_to_media: float = Field(1, ge=0)
@@ -191,6 +194,8 @@ class TrainSettings(Section):
     margin: float = Field(0.05, ge=0)
     margin_spread: float = Field(0.025, ge=0)
     hardest_after: int = Field(2, ge=0)
+    text_expert: str | None = None
+    image_expert: str | None = None
 
     @property
     def shaping(self) -> dict[str, object]:

@@ -32,12 +32,17 @@ def segment(text: Text, dictionary: str = "") -> Segmented:
     terms: Counter[int] = Counter()
     for part, weight in ((text.title, TITLE_WEIGHT), (text.body, 1)):
         folded = fold(part)
-        cut = list(filter(HAS_LETTER.search, _jieba(dictionary).cut(folded))) if folded else []
-        words += cut
+        found = list(filter(HAS_LETTER.search, _jieba(dictionary).cut(folded))) if folded else []
+        words += found
         pairs = HAN_PAIR.findall(folded)
-        for term, count in Counter([*cut, *(f" {pair}" for pair in pairs)]).items():
+        for term, count in Counter([*found, *(f" {pair}" for pair in pairs)]).items():
             terms[_term_id(term)] += count * weight
     return Segmented(words, dict(terms))
+
+
+def cut(text: str) -> list[str]:
+    """Words, punctuation and spaces as they are written, by the stock dictionary."""
+    return list(_jieba("").cut(text))
 
 
 def fold(text: str) -> str:

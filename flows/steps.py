@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from corpus import progress
 from corpus.dictionary import load_dictionary
@@ -112,6 +113,7 @@ def train(run: Run, promote: bool = False) -> Tally:
     from modeling.retraining import backbone_for
     from modeling.step import Training
     from pipelines.features import encode_shards
+    from pipelines.variants import encode_variant
 
     settings = run.settings
 
@@ -121,7 +123,8 @@ def train(run: Run, promote: bool = False) -> Tally:
 
     clips = clip_kinds(run.writer.workspace.shards, run.writer.snapshot.shards)
     backbone = backbone_for(settings, clips)
-    return Training(run.writer, backbone, settings.train, encode).run(promote)
+    fill = partial(encode_variant, run.writer.workspace, run.runner, settings.backbone.engine)
+    return Training(run.writer, backbone, settings.train, encode, fill).run(promote)
 
 
 def train_if_due(run: Run) -> Tally:

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from corpus.settings import TrainSettings
-from modeling.engine import Ints
+from modeling.engine import Floats, Ints
 from modeling.model import Model
 from modeling.pairs import Pairs
 from modeling.terms import cosines
+from modeling.variants import Variants
 
 
 class Batch(NamedTuple):
@@ -18,8 +19,9 @@ class Batch(NamedTuple):
 
     texts: Tensor
     images: Tensor
+    """Of videos, a matrix of frames each."""
     second_texts: Tensor
-    """Another text of the same post, where it has one."""
+    """Another view, of another text of the same post where it has one."""
     second_images: Tensor
     text_expert: Tensor
     image_expert: Tensor
@@ -34,7 +36,18 @@ class Batch(NamedTuple):
 
 
 class Batches:
-    def __init__(self, pairs: Pairs, untrained: Model, settings: TrainSettings) -> None:
+    def __init__(
+        self,
+        pairs: Pairs,
+        untrained: Model,
+        settings: TrainSettings,
+        variants: Variants | None = None,
+    ) -> None:
+        text_views, image_views, text_expert, image_expert = variants or Variants()
+        self._text_views = [pairs.texts.vectors, *text_views]
+        self._image_views = [pairs.images.vectors, *image_views]
+        self._text_expert = pairs.texts.vectors if text_expert is None else text_expert
+        self._image_expert = pairs.images.vectors if image_expert is None else image_expert
         self._pairs = pairs
         self._seed = settings.seed
         self._text_terms = untrained.idf.weigh(pairs.texts.terms)
@@ -50,14 +63,21 @@ class Batches:
         pairs, epoch = self._pairs, step // self.per_epoch + 1
         texts, images, groups = self._links(epoch)[step % self.per_epoch].T
         random = np.random.default_rng([self._seed, epoch, step + 1])
+        other_texts = self._other_texts(texts, images, random)
+        text_views = _two_views(self._text_views, texts, other_texts, random)
+        if pairs.images.frames is None:
+            image_views = _two_views(self._image_views, images, images, random)
+        else:
+            frames = pairs.images.frames[images]
+            image_views = frames, _half_of(frames, random)
         assert pairs.images.writing is not None
         arrays = {
-            "texts": pairs.texts.vectors[texts],
-            "images": pairs.images.vectors[images],
-            "second_texts": pairs.texts.vectors[self._other_texts(texts, images, random)],
-            "second_images": pairs.images.vectors[images],
-            "text_expert": pairs.texts.vectors[texts],
-            "image_expert": pairs.images.vectors[images],
+            "texts": text_views[0],
+            "images": image_views[0],
+            "second_texts": text_views[1],
+            "second_images": image_views[1],
+            "text_expert": self._text_expert[texts],
+            "image_expert": self._image_expert[images],
             "writing": pairs.images.writing[images],
             "has_writing": self._has_writing[images],
             "lexical": cosines(self._text_terms[texts], self._image_terms[images]),
@@ -79,3 +99,22 @@ class Batches:
         # Any but the last, which stands in when a text draws itself.
         drawn = rows[random.integers(first, np.maximum(last, first + 1))]
         return np.asarray(np.where(drawn == texts, rows[last], drawn), np.int64)
+
+
+def _two_views(
+    views: list[Floats], rows: Ints, second_rows: Ints, random: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Different ones for each row, where there are several."""
+    first = random.integers(len(views), size=len(rows))
+    second = (first + random.integers(1, max(2, len(views)), len(rows))) % len(views)
+    each = np.arange(len(rows))
+    return (
+        np.stack([view[rows] for view in views])[first, each],
+        np.stack([view[second_rows] for view in views])[second, each],
+    )
+
+
+def _half_of(frames: Floats, random: np.random.Generator) -> Floats:
+    videos, count, _ = frames.shape
+    chosen = random.random((videos, count)).argsort(axis=1)[:, : -(-count // 2)]
+    return np.take_along_axis(frames, chosen[:, :, None], axis=1)

@@ -12,6 +12,7 @@ from corpus.records import Document
 from corpus.store import Store
 from corpus.units import Series
 from corpus.workspace import CHECKPOINTS
+from modeling.curves import CURVES, Curves, to_events
 from modeling.metrics import Metrics
 
 Arrays = dict[str, NDArray[Any]]
@@ -31,6 +32,10 @@ class State(NamedTuple):
     network: Arrays
     best_network: Arrays
     optimiser: Arrays
+    curves: Arrays
+
+    def read_curves(self) -> Curves:
+        return Curves(**{name: values.tolist() for name, values in self.curves.items()})
 
 
 class Checkpoint(NamedTuple):
@@ -50,6 +55,7 @@ class Checkpoints:
             f"{part}.safetensors": safetensors.numpy.save(arrays)
             for part, arrays in checkpoint.state._asdict().items()
         }
+        files[CURVES] = to_events({"training": checkpoint.state.read_curves()})
         self._units.commit(name, files, details=checkpoint.position.model_dump(mode="json"))
         # Not only the committed ones: a kill can leave a folder without its manifest.
         listed = self._units.store.list(self._units.kind)

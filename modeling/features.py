@@ -88,7 +88,11 @@ def read_clip_features(
     assert backbone.audio
     keys, matrix = _read(shard, audio_cache(store, backbone.audio), located, wanted)
     width = _read(shard, vectors, located, [Text("", "").key])[1].shape[1]
-    return Items.clips(normalise(matrix[rows_of(wanted, keys)] @ _map(matrix.shape[1], width)))
+    return Items.clips(at_width(matrix[rows_of(wanted, keys)], width))
+
+
+def at_width(sounds: Floats, width: int) -> Floats:
+    return normalise(sounds @ _map(sounds.shape[1], width))
 
 
 @cache

@@ -11,6 +11,7 @@ from corpus.settings import TrainSettings
 from modeling import ranks
 from modeling.batching import Batches
 from modeling.checkpoints import Arrays, Checkpoint, Position, State
+from modeling.curves import Curves
 from modeling.methods import make_network
 from modeling.metrics import Metrics, measure
 from modeling.model import Model
@@ -26,6 +27,8 @@ class Candidate(NamedTuple):
     epoch: int
     model: Model
     validation: Metrics
+    curves: Curves = Curves()
+    """Of the whole training, once it has ended."""
 
 
 def schedule(step: int, steps: int) -> float:
@@ -40,7 +43,8 @@ class Learner:
     def __init__(self, start: Candidate, settings: TrainSettings, device: torch.device) -> None:
         torch.manual_seed(settings.seed)
         self.network = network = make_network(start.model, settings).to(device)
-        self.step = 0
+        self._losses: list[float] = []
+        self._recalls = [start.validation.mean_recall]
         self.best = start
         self._best_network: Arrays = {}
         self._device = device
@@ -52,6 +56,14 @@ class Learner:
         ]
         self._optimiser = torch.optim.AdamW(groups)
         self._full_rates = (settings.learning_rate, SCALAR_LEARNING_RATE)
+
+    @property
+    def step(self) -> int:
+        return len(self._losses)
+
+    @property
+    def curves(self) -> Curves:
+        return Curves(self._losses, self._recalls)
 
     def descend(self, batches: Batches) -> float:
         """Take the next step, together with any other processes. Returns its loss."""
@@ -65,12 +77,13 @@ class Learner:
         loss.backward()
         ranks.average_gradients(self.network.parameters())
         self._optimiser.step()
-        self.step += 1
-        return float(loss.item())
+        self._losses.append(loss.item())
+        return self._losses[-1]
 
     def judge(self, epoch: int, validation: Pairs) -> None:
         model = self.network.export()
         metrics = measure(model, validation)
+        self._recalls.append(metrics.mean_recall)
         if metrics.mean_recall > self.best.validation.mean_recall:
             self.best = Candidate(epoch, model, metrics)
             self._best_network = _arrays(self.network.state_dict())
@@ -89,12 +102,13 @@ class Learner:
                 network=_arrays(self.network.state_dict()),
                 best_network=self._best_network,
                 optimiser=_arrays(moments),
+                curves={name: np.array(values) for name, values in self.curves._asdict().items()},
             ),
         )
 
     def restore(self, checkpoint: Checkpoint) -> None:
         position, state = checkpoint
-        self.step = position.step
+        self._losses, self._recalls = map(list, state.read_curves())
         if position.best_epoch:
             self._best_network = state.best_network
             self.network.load_state_dict(_tensors(state.best_network))

@@ -17,9 +17,11 @@ from corpus.records import Document, Kind
 from corpus.settings import BackboneSettings, TrainSettings
 from corpus.snapshots import Recipe
 from corpus.units import Unit, Units
+from modeling.curves import CURVES, Curves, to_events
 from modeling.items import Items
 from modeling.metrics import Metrics
 from modeling.model import Aggregator, Averages, Centres, Model, Transfer
+from modeling.model_card import to_markdown
 from modeling.scoring import Fusion
 from modeling.terms import Idf
 from modeling.weights import Backbone, find_again
@@ -27,6 +29,7 @@ from modeling.weights import Backbone, find_again
 WEIGHTS = "weights.safetensors"
 UNTRAINED = "untrained.safetensors"
 IDF = "idf.safetensors"
+CARD = "card.md"
 FITTED_ON = "fitted_on.json"
 REFERENCE_TEXTS = "reference_texts.parquet"
 REFERENCE_IMAGES = "reference_images.parquet"
@@ -40,6 +43,8 @@ class Outcome(Document):
     summary: str
     validation: Metrics | None
     untrained_validation: Metrics | None
+    training_pairs: int = 0
+    validation_pairs: int = 0
 
 
 class Fitted(NamedTuple):
@@ -48,6 +53,7 @@ class Fitted(NamedTuple):
     outcome: Outcome
     keys: Collection[str]
     """The ids of the posts and the checksums of the media that it was fitted on."""
+    curves: Curves = Curves()
 
 
 class Card(Outcome):
@@ -74,7 +80,9 @@ class Card(Outcome):
 
 def commit_model(models: Units, name: str, card: Card, fitted: Mapping[Kind, Fitted]) -> None:
     keys = {key for one in fitted.values() for key in one.keys}
-    files = {FITTED_ON: json.dumps(sorted(keys)).encode()}
+    files = {FITTED_ON: json.dumps(sorted(keys)).encode(), CARD: to_markdown(name, card).encode()}
+    if trainings := {str(kind): one.curves for kind, one in fitted.items() if one.curves.loss}:
+        files[CURVES] = to_events(trainings)
     for kind, (model, untrained, *_) in fitted.items():
         own = {
             WEIGHTS: safetensors.numpy.save(dict(_tensors(model))),

@@ -11,7 +11,7 @@ from corpus.settings import TrainSettings
 from modeling import ranks
 from modeling.batching import Batch
 from modeling.engine import Floats
-from modeling.model import Centres, Model, Transfer
+from modeling.model import Aggregator, Centres, Model, Transfer
 from modeling.scoring import Fusion, fuse
 
 
@@ -70,6 +70,8 @@ class Network(nn.Module):
         self.centring = nn.Parameter(torch.ones(len(self.means), 1))
         start = torch.tensor([untrained.fusion.written, untrained.fusion.lexical])
         self.log_weights = nn.Parameter(start.log())
+        has_frames = untrained.reference_images.frames is not None
+        self.attention = nn.Parameter(torch.zeros(self.means.shape[1])) if has_frames else None
 
     @property
     def scalars(self) -> list[nn.Parameter]:
@@ -81,6 +83,9 @@ class Network(nn.Module):
         return texts
 
     def embed_images(self, features: Tensor) -> Tensor:
+        if self.attention is not None:
+            weights = (features @ self.attention).softmax(dim=1)
+            features = functional.normalize((weights[:, :, None] * features).sum(dim=1))
         images: Tensor = self.image_transfer(features - self._centres.image)
         return images
 
@@ -107,6 +112,7 @@ class Network(nn.Module):
             text_transfer=self.text_transfer.fold(),
             image_transfer=self.image_transfer.fold(),
             fusion=Fusion(*self.log_weights.exp().tolist()),
+            aggregator=None if self.attention is None else Aggregator(_to_numpy(self.attention)),
         ).calibrated()
 
     @property

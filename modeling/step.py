@@ -11,11 +11,13 @@ from corpus.snapshots import Snapshot
 from corpus.units import Tally
 from corpus.workspace import Writer
 from modeling.checkpoints import Checkpoints, drop_checkpoints
+from modeling.curves import Curves
 from modeling.metrics import measure
 from modeling.model import Model
 from modeling.model_unit import Card, Fitted, Outcome, commit_model, read_card, read_model
 from modeling.pairs import Pairs, Splits
 from modeling.retraining import VERSION, corpus_size
+from modeling.variants import Fill, VariantSource
 from modeling.weights import Backbone, audio_encoder_folder, backbone_folder
 
 MIN_VALIDATION_POSTS = 5
@@ -38,7 +40,12 @@ def model_name(
 
 class Training:
     def __init__(
-        self, writer: Writer, backbone: Backbone, settings: TrainSettings, encode: Encode
+        self,
+        writer: Writer,
+        backbone: Backbone,
+        settings: TrainSettings,
+        encode: Encode,
+        fill: Fill,
     ) -> None:
         snapshot = writer.snapshot
         if not (snapshot.shards and snapshot.recipe):
@@ -49,6 +56,7 @@ class Training:
         self._backbone = backbone
         self._settings = settings
         self._encode = encode
+        self._variants = VariantSource(writer.workspace, self._shards, backbone, fill)
         self._splits = Splits(writer.workspace, self._shards)
         self._name = model_name(snapshot, backbone, settings, self._splits)
 
@@ -101,7 +109,7 @@ class Training:
         model = untrained = Model.fit(pairs.texts, pairs.images)
         can_judge = len(validation.entries) >= MIN_VALIDATION_POSTS
         epoch, metrics = 0, measure(untrained, validation) if can_judge else None
-        baseline = metrics
+        baseline, curves = metrics, Curves()
         if obstacle := self._obstacle(pairs, validation, kind):
             summary = f"{obstacle}: fitted the corpus statistics only"
         else:
@@ -111,7 +119,10 @@ class Training:
             start = Candidate(0, untrained, baseline)
             name = self._name if kind == "image" else digest(self._name, kind)
             checkpoints = Checkpoints(self._models.store, name)
-            epoch, model, metrics = fit(start, pairs, validation, self._settings, checkpoints)
+            paired = pairs.only([entry for entry in pairs.entries if entry.pairs])
+            variants = self._variants.load(paired, kind, self._settings)
+            best = fit(start, paired, validation, self._settings, checkpoints, variants)
+            epoch, model, metrics, curves = best
             summary = (
                 f"training raised mean recall on validation from {baseline.mean_recall:.1f} "
                 f"to {metrics.mean_recall:.1f}"
@@ -122,10 +133,15 @@ class Training:
         if kind == "audio" and not epoch:
             summary += ", so sounds are found only by their posts' texts"
         outcome = Outcome(
-            epoch=epoch, summary=summary, validation=metrics, untrained_validation=baseline
+            epoch=epoch,
+            summary=summary,
+            validation=metrics,
+            untrained_validation=baseline,
+            training_pairs=sum(entry.pairs for entry in pairs.entries if entry.split == "train"),
+            validation_pairs=len(validation.links),
         )
         keys = {*(entry.id for entry in pairs.entries), *pairs.image_keys}
-        return Fitted(model, untrained, outcome, keys)
+        return Fitted(model, untrained, outcome, keys, curves)
 
     def _obstacle(self, pairs: Pairs, validation: Pairs, kind: Kind) -> str | None:
         posts = sum(entry.split == "train" and entry.positives > 0 for entry in pairs.entries)

@@ -15,6 +15,7 @@ from modeling.devices import best_device
 from modeling.learner import Candidate, Learner
 from modeling.pairs import Pairs
 from modeling.processes import followed, process_count
+from modeling.variants import Variants
 
 __all__ = ["Candidate", "fit"]
 
@@ -25,12 +26,13 @@ def fit(
     validation: Pairs,
     settings: TrainSettings,
     checkpoints: Checkpoints,
+    variants: Variants | None = None,
 ) -> Candidate:
     """The best candidate on validation, which is `start` unless an epoch beats it."""
     device = best_device()
     processes = process_count(settings.processes, device)
     learner = Learner(start, settings, device)
-    batches = Batches(pairs, start.model, settings)
+    batches = Batches(pairs, start.model, settings, variants)
     first_epoch = 1
     if checkpoint := checkpoints.newest():
         learner.restore(checkpoint)
@@ -57,7 +59,7 @@ def fit(
             advance(1)
             if epoch - learner.best.epoch >= settings.patience:
                 break
-    return learner.best
+    return learner.best._replace(curves=learner.curves)
 
 
 def _follow(

@@ -18,7 +18,13 @@ PINNED_REVISIONS = {"google/siglip2-base-patch16-224": "75de2d55ec2d0b4efc50b3e9
 BACKBONE_FILES = ["*.json", "*.txt", "*.model", "*.safetensors"]
 OLDER_WEIGHT_FILES = ["pytorch_model*.bin"]
 BACKBONE_SETTING, AUDIO_SETTING = "backbone.name", "media.audio_encoder"
-ROLES = {BACKBONE_SETTING: "backbone", AUDIO_SETTING: "audio encoder"}
+TEXT_EXPERT, IMAGE_EXPERT = "train.text_expert", "train.image_expert"
+ROLES = {
+    BACKBONE_SETTING: "backbone",
+    AUDIO_SETTING: "audio encoder",
+    TEXT_EXPERT: "text expert",
+    IMAGE_EXPERT: "image expert",
+}
 OCR_REPOSITORY = "PaddlePaddle/PP-OCRv6_small_{part}_onnx"
 OCR_FILES = ["inference.onnx", "inference.yml"]
 
@@ -53,6 +59,10 @@ def find_audio_encoder(settings: MediaSettings) -> Backbone:
     raise ModelUnavailableError(f"{AUDIO_SETTING}: {found.name} is not a Whisper model")
 
 
+def find_expert(name: str, setting: str) -> Backbone:
+    return _find(name, None, setting)
+
+
 def find_again(recorded: Backbone, settings: BackboneSettings) -> Backbone:
     """A model's backbone, in the configured folder if it has moved there."""
     is_folder = Path(settings.name).expanduser().joinpath("config.json").is_file()
@@ -69,6 +79,10 @@ def backbone_folder(backbone: Backbone) -> Path:
 def audio_encoder_folder(encoder: Backbone) -> Path:
     advice = f"put it back, or set {AUDIO_SETTING} to another one and `tuwen run` again"
     return _folder(encoder, AUDIO_SETTING, advice)
+
+
+def expert_folder(expert: Backbone, setting: str) -> Path:
+    return _folder(expert, setting, f"check {setting}")
 
 
 def _find(name: str, revision: str | None, setting: str) -> Backbone:

@@ -1,5 +1,7 @@
 """Made-up features whose texts and images are related by a rotation that must be learned."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
@@ -31,9 +33,16 @@ def make_pairs(count, seed=0):
     return Pairs(entries, keys, texts, keys, images)
 
 
-def whole_batch(pairs, seed=0):
+def whole_batch(pairs, seed=0, variants=None):
     """Every pair, in the order of the links."""
     settings = TrainSettings(batch_size=len(pairs.links), seed=seed)
-    batches = Batches(pairs, Model.fit(pairs.texts, pairs.images), settings)
+    batches = Batches(pairs, Model.fit(pairs.texts, pairs.images), settings, variants)
     batches._links = lambda _: [pairs.links]
     return batches.batch(0, torch.device("cpu"))
+
+
+def with_frames(pairs):
+    """Each image becomes the first of three frames; the others are noise."""
+    frames = normalise(np.random.default_rng(5).normal(size=(len(pairs.images), 3, WIDTH)) + 1)
+    frames[:, 0] = pairs.images.vectors
+    return replace(pairs, images=Items.clips(normalise(frames.mean(axis=1)), frames))

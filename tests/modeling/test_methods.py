@@ -2,6 +2,7 @@ import statistics
 from dataclasses import replace
 from itertools import permutations
 
+import numpy as np
 import pytest
 import torch
 
@@ -10,7 +11,8 @@ from modeling.methods import make_network
 from modeling.methods.soft_margin import soft_margins
 from modeling.metrics import measure
 from modeling.model import Model
-from tests.modeling.features import make_pairs, whole_batch
+from modeling.variants import Variants
+from tests.modeling.features import WIDTH, make_pairs, whole_batch, with_frames
 from tests.modeling.test_adapter import SETTINGS, train
 
 
@@ -142,3 +144,30 @@ def test_a_method_learns_what_carries_over_to_unseen_pairs(method):
     start, best = train(SETTINGS.model_copy(update={"method": method}))
     unseen = make_pairs(100, seed=2)
     assert measure(best.model, unseen).mean_recall > measure(start.model, unseen).mean_recall + 30
+
+
+def test_the_two_views_of_a_pair_differ_and_belong_to_it():
+    pairs = make_pairs(60)
+    rows = np.arange(60, dtype=np.float32)[:, None]
+    views = [np.tile(100 * view + rows, (1, WIDTH)) for view in (1, 2)]
+    batch = whole_batch(pairs, variants=Variants(text_views=views, image_views=views))
+    for both in ((batch.texts, batch.second_texts), (batch.images, batch.second_images)):
+        first, second = (torch.where(x[:, 0] < 2, torch.arange(60), x[:, 0]).long() for x in both)
+        assert (first % 100).tolist() == (second % 100).tolist() == list(range(60))
+        drawn = zip((first // 100).tolist(), (second // 100).tolist(), strict=True)
+        assert set(drawn) == set(permutations(range(3), 2))
+
+
+def test_the_aggregator_learns_which_frames_matter_and_is_exported():
+    pairs = with_frames(make_pairs(200))
+    settings = SETTINGS.model_copy(update={"method": "multiview", "dropout": 0})
+    network = make_network(Model.fit(pairs.texts, pairs.images), settings)
+    batch, optimiser = whole_batch(pairs), torch.optim.Adam(network.parameters(), 0.02)
+    assert batch.second_images.shape == (200, 2, WIDTH)
+    for _ in range(40):
+        optimiser.zero_grad()
+        network(batch).backward()
+        optimiser.step()
+    assert (batch.images @ network.attention).softmax(dim=1)[:, 0].mean() > 0.5
+    exported = network.export().project(pairs.images).vectors
+    np.testing.assert_allclose(exported, network.eval().compare(batch).images.detach(), atol=1e-4)

@@ -12,9 +12,10 @@ from corpus.errors import TuwenError
 from corpus.settings import TrainSettings
 from modeling.batching import Batches
 from modeling.learner import Candidate, Learner
+from modeling.metrics import measure
 from modeling.model import Model
 from modeling.processes import followed
-from tests.modeling.features import make_pairs
+from tests.modeling.features import make_pairs, with_frames
 from tests.modeling.test_resume import SETTINGS, train, train_until
 from tests.parts import wait_until
 
@@ -38,10 +39,10 @@ def one_step_of_each_method(device):
     """On batches that do not divide evenly."""
     results = {}
     for method, size in product(METHODS, (3, 33)):
-        pairs = make_pairs(size)
+        pairs = make_pairs(size) if size > 3 else with_frames(make_pairs(size))
         settings = TrainSettings(method=method, dropout=0, hidden_size=8)
         untrained = Model.fit(pairs.texts, pairs.images)
-        learner = Learner(Candidate(0, untrained, None), settings, device)
+        learner = Learner(Candidate(0, untrained, measure(untrained, pairs)), settings, device)
         network = learner.network
         for parameter in network.parameters():  # at the start, most gradients are zero
             parameter.data += 0.2 * torch.randn_like(parameter)

@@ -74,12 +74,13 @@ def train(location, settings=SETTINGS, **stopping):
     checkpoints = Checkpoints(Store(str(location)), "model")
     with watching(**stopping) as watcher, pytest.MonkeyPatch.context() as patch:
         patch.setattr("modeling.training.best_device", lambda: torch.device("cpu"))
-        epoch, model, metrics = fit(start, pairs, validation, settings, checkpoints)
+        epoch, model, metrics, curves = fit(start, pairs, validation, settings, checkpoints)
     arrays = (*model.centres, *model.text_transfer, *model.image_transfer)
     last = watcher.network.state_dict().values()
     return watcher, {
         "epoch": epoch,
         "metrics": metrics,
+        "curves": curves,
         "best": (model.fusion, model.averages, [array.tobytes() for array in arrays]),
         "last": [tensor.numpy().tobytes() for tensor in last],
     }
