@@ -185,6 +185,12 @@ class TrainSettings(Section):
     retrain_growth: float = Field(0.2, ge=0)
     checkpoint_interval: Seconds = 30
     processes: int | None = Field(None, ge=1, le=64)
+    start_from: str | None = None
+    fine_tune: Literal["none", "lora", "full"] = "none"
+    fine_tune_epochs: int = Field(5, ge=1)
+    fine_tune_rate: float | None = Field(None, gt=0)
+    lora_rank: int = Field(8, ge=1)
+    chunk_size: int = Field(32, ge=1)
     views: int = Field(0, ge=0, le=16)
     synonyms: tuple[Annotated[tuple[Word, ...], Field(min_length=2)], ...] = ()
     weight_text: float = Field(1, ge=0)
@@ -200,7 +206,9 @@ class TrainSettings(Section):
     @property
     def shaping(self) -> dict[str, object]:
         """Those that have a say in the model's weights."""
-        return self.model_dump(exclude={"retrain_growth", "checkpoint_interval", "processes"})
+        return self.model_dump(
+            exclude={"retrain_growth", "checkpoint_interval", "processes", "chunk_size"}
+        )
 
 
 class BeamSettings(Section):

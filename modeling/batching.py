@@ -14,6 +14,14 @@ from modeling.terms import cosines
 from modeling.variants import Variants
 
 
+class Rows(NamedTuple):
+    """Where a batch's texts and images are in the pairs."""
+
+    texts: Ints
+    second_texts: Ints
+    images: Ints
+
+
 class Batch(NamedTuple):
     """Row i of each is one pair; the matrices have a row for each text, a column for each image."""
 
@@ -30,6 +38,7 @@ class Batch(NamedTuple):
     has_writing: Tensor
     lexical: Tensor
     related: Tensor
+    rows: Rows
     epoch: int
     share_done: float
     """From 0 at the first batch to 1 at the last."""
@@ -84,7 +93,8 @@ class Batches:
             "related": (groups[:, None] == groups) | pairs.matches[texts][:, images].toarray(),
         }
         tensors = {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
-        return Batch(**tensors, epoch=epoch, share_done=step / max(1, self.count - 1))
+        rows = Rows(texts, other_texts, images)
+        return Batch(**tensors, rows=rows, epoch=epoch, share_done=step / max(1, self.count - 1))
 
     def _links(self, epoch: int) -> list[Ints]:
         if self._order[0] != epoch:

@@ -22,15 +22,16 @@ from modeling.openvino_engine import (
     PixelLayout,
 )
 from modeling.torch_engine import TorchEngine
+from modeling.weights import Backbone
 
 MIN_COSINE = 0.999
 STEM_BLOCKS = 2
 PROBE_TEXTS = ["图", "2026 年 Campus 学术报告会，欢迎参加。", "a red bicycle by the lake " * 20]
 
 
-def convert(weights: Path, target: Path) -> str | None:
+def convert(backbone: Backbone, target: Path) -> str | None:
     """Fill `target` for OpenVinoEngine. Returns the reason if this backbone must stay on torch."""
-    reference = TorchEngine(weights, cores(), torch.device("cpu"))
+    reference = TorchEngine.of(backbone, cores(), torch.device("cpu"))
     try:
         _export(reference, target)
         cosines = (_probe(OpenVinoEngine(target, cores())) * _probe(reference)).sum(axis=1)

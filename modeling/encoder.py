@@ -38,7 +38,7 @@ class Encoder:
 
     def texts(self, texts: Sequence[Text]) -> Floats:
         """A text's vector is its title's plus the mean of its body's windows."""
-        parts = [[self._windows(part) for part in text if part.strip()] or [[[]]] for text in texts]
+        parts = list(map(self.windows_of, texts))
         layout = self.engine.layout
         encoded = iter(
             self._in_batches(
@@ -51,6 +51,10 @@ class Encoder:
             for text in parts
         ]
         return normalise(np.stack(pooled))
+
+    def windows_of(self, text: Text) -> list[list[list[int]]]:
+        """The tokens of each window of its title and of its body."""
+        return [self._windows(part) for part in text if part.strip()] or [[[]]]
 
     def _windows(self, text: str) -> list[list[int]]:
         """Equal stretches that each fit the encoder; of a very long text, an even sample."""
@@ -79,14 +83,14 @@ def load_encoder(backbone: Backbone, engine: str, threads: int) -> Encoder:
         return Encoder(OpenVinoEngine(converted, threads))
     from modeling.torch_engine import TorchEngine
 
-    return Encoder(TorchEngine(backbone_folder(backbone), threads))
+    return Encoder(TorchEngine.of(backbone, threads))
 
 
 def tuned_folder(backbone: Backbone, engine: str) -> Path | None:
     """The backbone converted for OpenVINO, once per machine; None where torch is to run it."""
     if engine == "torch" or uses_gpu(engine):
         return None
-    name = digest(backbone.identity, VERSION, version("openvino"), platform.machine())
+    name = digest(backbone.fingerprint, VERSION, version("openvino"), platform.machine())
     folder = cache_folder("openvino") / name
     if not folder.exists():
         with FileLock(folder.with_suffix(".lock")):
@@ -115,12 +119,12 @@ def uses_gpu(engine: str) -> bool:
 def _convert(backbone: Backbone, folder: Path) -> None:
     from modeling.conversion import convert
 
-    weights = backbone_folder(backbone)
+    backbone_folder(backbone)  # a download has a progress bar of its own
     draft = folder.with_suffix(".draft")
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir()
     with progress.bar("tune the backbone for this CPU (once)"):
-        refusal = convert(weights, draft)
+        refusal = convert(backbone, draft)
     if refusal:
         progress.note(f"{backbone.name} stays on torch: {refusal}")
         shutil.rmtree(draft)

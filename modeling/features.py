@@ -35,7 +35,7 @@ class Inputs(NamedTuple):
 
 
 def feature_cache(store: Store, backbone: Backbone) -> Cache:
-    return Cache(store, FEATURES, digest(backbone.identity, encoder.VERSION, spelling.VERSION))
+    return Cache(store, FEATURES, digest(backbone.fingerprint, encoder.VERSION, spelling.VERSION))
 
 
 def audio_cache(store: Store, audio: Backbone) -> Cache:

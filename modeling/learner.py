@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from corpus.settings import TrainSettings
 from modeling import ranks
-from modeling.batching import Batches
+from modeling.batching import Batch, Batches
 from modeling.checkpoints import Arrays, Checkpoint, Position, State
 from modeling.curves import Curves
 from modeling.methods import make_network
@@ -40,30 +41,43 @@ def schedule(step: int, steps: int) -> float:
 
 
 class Learner:
-    def __init__(self, start: Candidate, settings: TrainSettings, device: torch.device) -> None:
+    rate_setting = "train.learning_rate"
+
+    def __init__(
+        self,
+        start: Candidate,
+        settings: TrainSettings,
+        device: torch.device,
+        earlier: Model | None = None,
+    ) -> None:
         torch.manual_seed(settings.seed)
-        self.network = network = make_network(start.model, settings).to(device)
+        self.network = make_network(start.model, settings).to(device)
+        if earlier:
+            self.network.start_from(earlier)
+        self.best = start
+        self._best_state: Arrays = {}
         self._losses: list[float] = []
         self._recalls = [start.validation.mean_recall]
-        self.best = start
-        self._best_network: Arrays = {}
         self._device = device
         self._seed = settings.seed
-        layers = [p for p in network.parameters() if not any(p is s for s in network.scalars)]
+        layers, rate = self._layers()
+        self.parameters = [*layers.values(), *self.network.scalars]
+        # These share their memory with the live tensors.
+        self._state = self.network.state_dict() | {name: p.detach() for name, p in layers.items()}
         groups: list[dict[str, Any]] = [
-            {"params": layers},
-            {"params": network.scalars, "weight_decay": 0},
+            {"params": list(layers.values())},
+            {"params": self.network.scalars, "weight_decay": 0},
         ]
         self._optimiser = torch.optim.AdamW(groups)
-        self._full_rates = (settings.learning_rate, SCALAR_LEARNING_RATE)
+        self._full_rates = (rate, SCALAR_LEARNING_RATE)
 
     @property
     def step(self) -> int:
         return len(self._losses)
 
     @property
-    def curves(self) -> Curves:
-        return Curves(self._losses, self._recalls)
+    def outcome(self) -> Candidate:
+        return self.best._replace(curves=Curves(self._losses, self._recalls))
 
     def descend(self, batches: Batches) -> float:
         """Take the next step, together with any other processes. Returns its loss."""
@@ -73,20 +87,18 @@ class Learner:
         for group, rate in zip(self._optimiser.param_groups, self._full_rates, strict=True):
             group["lr"] = rate * schedule(self.step, batches.count)
         self._optimiser.zero_grad()
-        loss = self.network(batches.batch(self.step, self._device))
-        loss.backward()
-        ranks.average_gradients(self.network.parameters())
+        loss = self._backward(batches.batch(self.step, self._device))
+        ranks.average_gradients(self.parameters)
         self._optimiser.step()
         self._losses.append(loss.item())
         return self._losses[-1]
 
     def judge(self, epoch: int, validation: Pairs) -> None:
-        model = self.network.export()
-        metrics = measure(model, validation)
+        metrics = self._measure(validation)
         self._recalls.append(metrics.mean_recall)
         if metrics.mean_recall > self.best.validation.mean_recall:
-            self.best = Candidate(epoch, model, metrics)
-            self._best_network = _arrays(self.network.state_dict())
+            self.best = Candidate(epoch, self.network.export(), metrics)
+            self._best_state = _arrays(self._state)
 
     def checkpoint(self) -> Checkpoint:
         moments = {
@@ -94,15 +106,16 @@ class Learner:
             for parameter, state in self._optimiser.state_dict()["state"].items()
             for name, tensor in state.items()
         }
+        curves = self.outcome.curves._asdict()
         return Checkpoint(
             Position(
                 step=self.step, best_epoch=self.best.epoch, best_validation=self.best.validation
             ),
             State(
-                network=_arrays(self.network.state_dict()),
-                best_network=self._best_network,
+                network=_arrays(self._state),
+                best_network=self._best_state,
                 optimiser=_arrays(moments),
-                curves={name: np.array(values) for name, values in self.curves._asdict().items()},
+                curves={name: np.array(values) for name, values in curves.items()},
             ),
         )
 
@@ -110,22 +123,35 @@ class Learner:
         position, state = checkpoint
         self._losses, self._recalls = map(list, state.read_curves())
         if position.best_epoch:
-            self._best_network = state.best_network
-            self.network.load_state_dict(_tensors(state.best_network))
+            self._best_state = state.best_network
+            self._load(state.best_network)
             model = self.network.export()
             self.best = Candidate(position.best_epoch, model, position.best_validation)
-        self.network.load_state_dict(_tensors(state.network))
+        self._load(state.network)
 
-        moments: dict[int, dict[str, torch.Tensor]] = {}
-        for key, tensor in _tensors(state.optimiser).items():
+        moments: dict[int, dict[str, Tensor]] = {}
+        for key, array in state.optimiser.items():
             parameter, name = key.split(".")
-            moments.setdefault(int(parameter), {})[name] = tensor
+            moments.setdefault(int(parameter), {})[name] = torch.tensor(array)
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
 
+    def _layers(self) -> tuple[dict[str, nn.Parameter], float]:
+        """What is trained besides the network's scalars, and its full learning rate."""
+        layers = {name: p for name, p in self.network.named_parameters() if "." in name}
+        return layers, self.network.settings.learning_rate
 
-def _arrays(tensors: Mapping[str, torch.Tensor]) -> Arrays:
+    def _backward(self, batch: Batch) -> Tensor:
+        loss: Tensor = self.network(batch)
+        torch.autograd.backward(loss)
+        return loss
+
+    def _measure(self, validation: Pairs) -> Metrics:
+        return measure(self.network.export(), validation)
+
+    def _load(self, arrays: Arrays) -> None:
+        for name, tensor in self._state.items():
+            tensor.copy_(torch.tensor(arrays[name]))
+
+
+def _arrays(tensors: Mapping[str, Tensor]) -> Arrays:
     return {name: tensor.cpu().numpy().copy() for name, tensor in tensors.items()}
-
-
-def _tensors(arrays: Arrays) -> dict[str, torch.Tensor]:
-    return {name: torch.tensor(array) for name, array in arrays.items()}

@@ -18,7 +18,9 @@ def to_markdown(name: str, card: "Card") -> str:
 
 def _lines(name: str, card: "Card") -> Iterator[str]:
     yield f"# tuwen model {name}\n"
-    yield f"Method `{card.settings.method}`, on frozen features of {_encoder(card.backbone)}."
+    yield f"Method `{card.settings.method}`, on features of {_encoder(card.backbone)}."
+    if card.backbone.fine_tuning:
+        yield "That backbone is fine-tuned, in the untrained rows below too."
     if card.backbone.audio:
         yield f"Sounds are encoded by {_encoder(card.backbone.audio)}."
     yield f"The corpus had {card.posts} posts and {card.pairs} pairs.\n"

@@ -18,13 +18,14 @@ from corpus.settings import BackboneSettings, TrainSettings
 from corpus.snapshots import Recipe
 from corpus.units import Unit, Units
 from modeling.curves import CURVES, Curves, to_events
+from modeling.fine_tuned import FINE_TUNED, FineTuned
 from modeling.items import Items
 from modeling.metrics import Metrics
 from modeling.model import Aggregator, Averages, Centres, Model, Transfer
 from modeling.model_card import to_markdown
 from modeling.scoring import Fusion
 from modeling.terms import Idf
-from modeling.weights import Backbone, find_again
+from modeling.weights import Backbone, find_again, unpack_fine_tuning
 
 WEIGHTS = "weights.safetensors"
 UNTRAINED = "untrained.safetensors"
@@ -78,10 +79,22 @@ class Card(Outcome):
         return kind != "audio" or (kind in self.clips and self.clips[kind].epoch > 0)
 
 
-def commit_model(models: Units, name: str, card: Card, fitted: Mapping[Kind, Fitted]) -> None:
-    keys = {key for one in fitted.values() for key in one.keys}
+def commit_model(
+    models: Units,
+    name: str,
+    card: Card,
+    fitted: Mapping[Kind, Fitted],
+    fine_tuned: FineTuned | None = None,
+    inherited: Collection[str] = (),
+) -> None:
+    """`inherited` is what the model that it started from was fitted on."""
+    keys = {key for one in fitted.values() for key in one.keys}.union(inherited)
     files = {FITTED_ON: json.dumps(sorted(keys)).encode(), CARD: to_markdown(name, card).encode()}
-    if trainings := {str(kind): one.curves for kind, one in fitted.items() if one.curves.loss}:
+    trainings = {str(kind): one.curves for kind, one in fitted.items()}
+    if fine_tuned:
+        trainings["fine_tuning"] = fine_tuned.curves
+        files |= {FINE_TUNED: fine_tuned.weights} if fine_tuned.weights else {}
+    if any(curves.loss for curves in trainings.values()):
         files[CURVES] = to_events(trainings)
     for kind, (model, untrained, *_) in fitted.items():
         own = {
@@ -100,11 +113,18 @@ def read_card(unit: Unit) -> Card:
 
 
 def backbone_of(unit: Unit, settings: BackboneSettings) -> Backbone:
-    return find_again(read_card(unit).backbone, settings)
+    """Ready to load."""
+    backbone = find_again(read_card(unit).backbone, settings)
+    unpack_fine_tuning(backbone, lambda: unit.read(FINE_TUNED))
+    return backbone
 
 
 def was_fitted_on(unit: Unit, keys: set[str]) -> bool:
-    return not keys.isdisjoint(json.loads(unit.read(FITTED_ON)))
+    return not keys.isdisjoint(fitted_on(unit))
+
+
+def fitted_on(unit: Unit) -> list[str]:
+    return list(json.loads(unit.read(FITTED_ON)))
 
 
 def read_model(unit: Unit, weights: str = WEIGHTS, kind: Kind = "image") -> Model:

@@ -10,6 +10,7 @@ from torch.nn import functional
 from corpus.settings import TrainSettings
 from modeling import ranks
 from modeling.batching import Batch
+from modeling.devices import in_bf16
 from modeling.engine import Floats
 from modeling.model import Aggregator, Centres, Model, Transfer
 from modeling.scoring import Fusion, fuse
@@ -37,11 +38,27 @@ class TransferModule(nn.Module):
         nn.init.zeros_(self.output.bias)
 
     def forward(self, vectors: Tensor) -> Tensor:
-        return ranks.shared_out(self._transfer, functional.normalize(vectors))
+        own = functional.normalize(vectors[ranks.share_of(len(vectors))])
+        return ranks.gather(self._transfer(own), len(vectors))
 
     def _transfer(self, vectors: Tensor) -> Tensor:
         hidden = self.dropout(self.norm(_in_bf16(self.hidden, vectors)).relu())
         return functional.normalize(vectors + self.scale * _in_bf16(self.output, hidden))
+
+    def unfold(self, transfer: Transfer, sample: Tensor) -> None:
+        """Become `transfer`, with a batch norm that changes nothing on features like `sample`."""
+        weight, bias, output_weight, output_bias = map(sample.new_tensor, transfer)
+        variance, mean = torch.var_mean(functional.normalize(sample) @ weight.T, 0, correction=0)
+        state = {
+            "hidden.weight": weight,
+            "norm.running_mean": mean,
+            "norm.running_var": variance,
+            "norm.weight": (variance + self.norm.eps).sqrt(),
+            "norm.bias": bias + mean,
+            "output.weight": output_weight / self.scale,
+            "output.bias": output_bias / self.scale,
+        }
+        self.load_state_dict(self.state_dict() | state)
 
     def fold(self) -> Transfer:
         assert self.norm.running_var is not None and self.norm.running_mean is not None
@@ -58,6 +75,7 @@ class Network(nn.Module):
     """A method adds `forward`, which gives the loss of a batch."""
 
     means: Tensor
+    uses_second_views = False
 
     def __init__(self, untrained: Model, settings: TrainSettings) -> None:
         super().__init__()
@@ -77,6 +95,22 @@ class Network(nn.Module):
     def scalars(self) -> list[nn.Parameter]:
         """Those outside the layers, which must travel much further than any weight of a layer."""
         return list(self.parameters(recurse=False))
+
+    @torch.no_grad()
+    def start_from(self, earlier: Model) -> None:
+        """Take over all that a trained model has learned."""
+        assert earlier.text_transfer and earlier.image_transfer
+        tensor, sample = self.means.new_tensor, self._untrained
+        self.means.copy_(torch.stack(list(map(tensor, earlier.centres))))
+        self.log_weights.copy_(tensor([earlier.fusion.written, earlier.fusion.lexical]).log())
+        if self.attention is not None and earlier.aggregator:
+            self.attention.copy_(tensor(earlier.aggregator.attention))
+        texts, images = (
+            tensor(sample.reference_texts.vectors),
+            tensor(sample.reference_images.vectors),
+        )
+        self.text_transfer.unfold(earlier.text_transfer, texts - self._centres.text)
+        self.image_transfer.unfold(earlier.image_transfer, images - self._centres.image)
 
     def embed_texts(self, features: Tensor) -> Tensor:
         texts: Tensor = self.text_transfer(features - self._centres.text)
@@ -127,9 +161,7 @@ class _Centres(NamedTuple):
 
 
 def _in_bf16(layer: nn.Module, rows: Tensor) -> Tensor:
-    """On a GPU that has it. Statistics, scores and losses stay in full precision."""
-    has_bf16 = rows.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
-    with torch.autocast(rows.device.type, torch.bfloat16, enabled=has_bf16):
+    with in_bf16(rows.device):
         output: Tensor = layer(rows)
     return output.to(rows.dtype)
 

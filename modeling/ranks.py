@@ -4,7 +4,7 @@ Every process has the whole batch, runs the layers on its own share of the rows,
 results and computes the whole loss. All therefore take the same steps, however the rows divide.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -20,23 +20,28 @@ def count() -> int:
     return distributed.get_world_size() if distributed.is_initialized() else 1
 
 
-def shared_out(layers: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
-    """`layers(rows)`, with gradients, of which this process computes a share that may be empty."""
+def share_of(rows: int) -> slice:
+    """This process's, which may be empty."""
+    return slice(rows * rank() // count(), rows * (rank() + 1) // count())
+
+
+def gather(own: Tensor, rows: int) -> Tensor:
+    """The shares of all processes, in order and with gradients."""
     if count() == 1:
-        return layers(rows)
-    start, end = (len(rows) * edge // count() for edge in (rank(), rank() + 1))
-    return _total(functional.pad(layers(rows[start:end]), (0, 0, start, len(rows) - end)))
+        return own
+    share = share_of(rows)
+    return _total(functional.pad(own, (0, 0, share.start, rows - share.stop)))
 
 
-def average_gradients(parameters: Iterable[nn.Parameter]) -> None:
+def average_gradients(parameters: Sequence[nn.Parameter]) -> None:
     """Each process's loss is the whole loss, so their sum would count it once for each."""
     if count() == 1:
         return
-    gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
-    sizes = [gradient.numel() for gradient in gradients]
-    flat = _total(torch.cat([gradient.flatten() for gradient in gradients])) / count()
-    for gradient, part in zip(gradients, torch.split(flat, sizes), strict=True):
-        gradient.copy_(part.view_as(gradient))
+    gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
+    flat = _total(torch.cat([gradient.flatten() for gradient in gradients])).div_(count())
+    parts = torch.split(flat, [parameter.numel() for parameter in parameters])
+    for parameter, part in zip(parameters, parts, strict=True):
+        parameter.grad = part.view_as(parameter)
 
 
 class BatchNorm(nn.BatchNorm1d):

@@ -49,7 +49,9 @@ def reasons_to_train(
         return ["there is no model"]
     last = read_card(workspace.models[snapshot.trained])
     backbone, settings = backbone_for(wanted, clips), wanted.train
-    reasons = describe_changes("train", last.settings.shaping, settings.shaping)
+    # Having started from another model is no reason to start again without it.
+    asked = settings.shaping | {"start_from": settings.start_from or last.settings.start_from}
+    reasons = describe_changes("train", last.settings.shaping, asked)
     reasons += recipe.changes_since(last.recipe)
     reasons += ["the backbone changed"] * (backbone.identity != last.backbone.identity)
     if backbone.audio and last.backbone.audio:

@@ -1,20 +1,31 @@
 """The `train` step: make the model, and pass it through the gate."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from corpus import progress
 from corpus.digests import digest
 from corpus.errors import InputError, ModelUnavailableError
 from corpus.records import Kind
-from corpus.settings import TrainSettings
+from corpus.settings import BackboneSettings, TrainSettings
 from corpus.snapshots import Snapshot
 from corpus.units import Tally
 from corpus.workspace import Writer
 from modeling.checkpoints import Checkpoints, drop_checkpoints
 from modeling.curves import Curves
+from modeling.earlier import Earlier
+from modeling.fine_tuned import FineTuned, made_once
 from modeling.metrics import measure
 from modeling.model import Model
-from modeling.model_unit import Card, Fitted, Outcome, commit_model, read_card, read_model
+from modeling.model_unit import (
+    Card,
+    Fitted,
+    Outcome,
+    backbone_of,
+    commit_model,
+    read_card,
+    read_model,
+)
 from modeling.pairs import Pairs, Splits
 from modeling.retraining import VERSION, corpus_size
 from modeling.variants import Fill, VariantSource
@@ -38,6 +49,11 @@ def model_name(
     return name
 
 
+def _paired(pairs: Pairs) -> Pairs:
+    """The others count only for the statistics, and need no views."""
+    return pairs.only([entry for entry in pairs.entries if entry.pairs])
+
+
 class Training:
     def __init__(
         self,
@@ -56,7 +72,7 @@ class Training:
         self._backbone = backbone
         self._settings = settings
         self._encode = encode
-        self._variants = VariantSource(writer.workspace, self._shards, backbone, fill)
+        self._fill = fill
         self._splits = Splits(writer.workspace, self._shards)
         self._name = model_name(snapshot, backbone, settings, self._splits)
 
@@ -69,9 +85,7 @@ class Training:
                 raise InputError(
                     "no post has a text or a readable image that is not held; see `tuwen status`"
                 )
-            tally = self._encode(self._backbone, self._shards)
-            tally += Tally(made=1, posts=len(posts))
-            self._make()
+            tally = self._make() + Tally(made=1, posts=len(posts))
         drop_checkpoints(self._models.store)
         card = read_card(self._models[self._name])
         if snapshot.trained != self._name:
@@ -84,8 +98,22 @@ class Training:
             self._writer.publish(trained=self._name, barred=barred)
         return tally
 
-    def _make(self) -> None:
-        fitted = {kind: self._fit(kind) for kind in self._splits.by_kind}
+    def _make(self) -> Tally:
+        """Returns what was encoded for it."""
+        earlier = Earlier(self._models, self._backbone, self._settings)
+        fine_tuned = earlier.fine_tuned
+        backbone = fine_tuned.applied_to(self._backbone)
+        tally = self._encode(backbone, self._shards)
+        if self._settings.fine_tune != "none":
+            make = partial(self._fine_tune, backbone)
+            further = made_once(self._models.store, digest(self._name, "fine-tuned"), make)
+            fine_tuned = further._replace(weights=further.weights or fine_tuned.weights)
+            backbone = fine_tuned.applied_to(self._backbone)
+            tally += self._encode(backbone, self._shards)
+        fitted = {
+            kind: self._fit(kind, backbone, earlier.model(kind, fine_tuned))
+            for kind in self._splits.by_kind
+        }
         clips = {kind: one.outcome for kind, one in fitted.items() if kind != "image"}
         own = fitted["image"].outcome
         has_images = any(entry.images for entry in self._splits.entries)
@@ -93,8 +121,8 @@ class Training:
         summaries += (f"{kind}: {outcome.summary}" for kind, outcome in clips.items())
         size = corpus_size(self._writer.workspace.shards, self._shards)
         card = Card(
-            **dict(own, summary="; ".join(summaries)),
-            backbone=self._backbone,
+            **dict(own, summary="; ".join(filter(None, [fine_tuned.summary, *summaries]))),
+            backbone=backbone,
             settings=self._settings,
             recipe=self._recipe,
             version=VERSION,
@@ -102,10 +130,26 @@ class Training:
             pairs=size.pairs,
             clips=clips,
         )
-        commit_model(self._models, self._name, card, fitted)
+        commit_model(self._models, self._name, card, fitted, fine_tuned, earlier.fitted_on)
+        return tally
 
-    def _fit(self, kind: Kind) -> Fitted:
-        pairs, validation = self._splits.load(self._backbone, "val", self._settings.max_posts, kind)
+    def _fine_tune(self, backbone: Backbone) -> FineTuned:
+        """On the images, or else on the videos. Sounds have an encoder of their own."""
+        for kind in (kind for kind in self._splits.by_kind if kind != "audio"):
+            pairs, validation = self._splits.load(backbone, "val", self._settings.max_posts, kind)
+            if not self._obstacle(pairs, validation, kind):
+                from modeling.fine_tuning import fine_tune
+
+                checkpoints = Checkpoints(self._models.store, digest(self._name, "fine-tuning"))
+                source, paired = self._variants(backbone), _paired(pairs)
+                return fine_tune(source, kind, paired, validation, self._settings, checkpoints)
+        return FineTuned(summary="too few pairs with images or videos to fine-tune the backbone")
+
+    def _variants(self, backbone: Backbone) -> VariantSource:
+        return VariantSource(self._writer.workspace, self._shards, backbone, self._fill)
+
+    def _fit(self, kind: Kind, backbone: Backbone, earlier: Model | None) -> Fitted:
+        pairs, validation = self._splits.load(backbone, "val", self._settings.max_posts, kind)
         model = untrained = Model.fit(pairs.texts, pairs.images)
         can_judge = len(validation.entries) >= MIN_VALIDATION_POSTS
         epoch, metrics = 0, measure(untrained, validation) if can_judge else None
@@ -119,9 +163,9 @@ class Training:
             start = Candidate(0, untrained, baseline)
             name = self._name if kind == "image" else digest(self._name, kind)
             checkpoints = Checkpoints(self._models.store, name)
-            paired = pairs.only([entry for entry in pairs.entries if entry.pairs])
-            variants = self._variants.load(paired, kind, self._settings)
-            best = fit(start, paired, validation, self._settings, checkpoints, variants)
+            paired = _paired(pairs)
+            variants = self._variants(backbone).load(paired, kind, self._settings)
+            best = fit(start, paired, validation, self._settings, checkpoints, variants, earlier)
             epoch, model, metrics, curves = best
             summary = (
                 f"training raised mean recall on validation from {baseline.mean_recall:.1f} "
@@ -171,9 +215,7 @@ class Training:
         }
         if not reached:
             return True
-        backbone = (
-            self._backbone if old.backbone.identity == self._backbone.identity else old.backbone
-        )
+        backbone = backbone_of(self._models[in_use], BackboneSettings(name=self._backbone.name))
         audio = old.backbone.audio if "audio" in reached else None
         if audio and self._backbone.audio and audio.identity == self._backbone.audio.identity:
             audio = self._backbone.audio

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+import safetensors.torch
 import torch
 import transformers
 from PIL import Image
@@ -13,6 +14,7 @@ from PIL import Image
 from corpus.errors import ModelUnavailableError
 from modeling.devices import best_device
 from modeling.engine import Floats, Ints, TokenLayout
+from modeling.weights import Backbone, backbone_folder, fine_tuning_file
 
 # Dual encoders are trained on captions, whatever length their position table allows.
 MAX_TOKENS = 64
@@ -62,6 +64,18 @@ class TorchEngine:
             lower_case=is_siglip,
         )
 
+    @classmethod
+    def of(cls, backbone: Backbone, threads: int, device: torch.device | None = None) -> Self:
+        engine = cls(backbone_folder(backbone), threads, device)
+        if file := fine_tuning_file(backbone):
+            weights = safetensors.torch.load_file(file)
+            model = engine.image_tower.model
+            if unknown := model.load_state_dict(weights, strict=False).unexpected_keys:
+                raise ModelUnavailableError(
+                    f"this version of transformers has no place for the fine-tuned {unknown[0]}"
+                )
+        return engine
+
     def tokenise(self, text: str) -> list[int]:
         encoded = self.tokenizer(text, add_special_tokens=False, split_special_tokens=True)
         return list(encoded["input_ids"])
@@ -70,14 +84,16 @@ class TorchEngine:
         return self._run(self.text_tower, ids=torch.from_numpy(ids), mask=torch.from_numpy(mask))
 
     def encode_images(self, images: Sequence[Image.Image]) -> Floats:
+        return self._run(self.image_tower, **self.pixels(images))
+
+    def pixels(self, images: Sequence[Image.Image]) -> dict[str, torch.Tensor]:
         # One core resizes pictures far more slowly than a GPU encodes them.
         share = -(-len(images) // self._threads)
         groups = [list(images[at : at + share]) for at in range(0, len(images), share)]
         parts = list(self._pool.map(partial(self.image_processor, return_tensors="pt"), groups))
-        inputs = {
+        return {
             name: torch.cat([part[name].to(self._device) for part in parts]) for name in parts[0]
         }
-        return self._run(self.image_tower, **inputs)
 
     def _run(self, tower: torch.nn.Module, **inputs: torch.Tensor) -> Floats:
         on_gpu = self._device.type == "cuda"

@@ -2,7 +2,9 @@
 
 import math
 import time
+from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 import torch
 
@@ -13,11 +15,14 @@ from modeling.batching import Batches
 from modeling.checkpoints import Checkpoint, Checkpoints
 from modeling.devices import best_device
 from modeling.learner import Candidate, Learner
+from modeling.model import Model
 from modeling.pairs import Pairs
 from modeling.processes import followed, process_count
 from modeling.variants import Variants
 
-__all__ = ["Candidate", "fit"]
+__all__ = ["Candidate", "fit", "learn"]
+
+AnyLearner = TypeVar("AnyLearner", bound=Learner)
 
 
 def fit(
@@ -27,12 +32,25 @@ def fit(
     settings: TrainSettings,
     checkpoints: Checkpoints,
     variants: Variants | None = None,
+    earlier: Model | None = None,
 ) -> Candidate:
     """The best candidate on validation, which is `start` unless an epoch beats it."""
+    batches = Batches(pairs, start.model, settings, variants)
+    make = partial(Learner, start, settings, earlier=earlier)
+    return learn(make, batches, validation, settings, checkpoints).outcome
+
+
+def learn(
+    make: Callable[[torch.device], AnyLearner],
+    batches: Batches,
+    validation: Pairs,
+    settings: TrainSettings,
+    checkpoints: Checkpoints,
+) -> AnyLearner:
+    """`make` is called in each process."""
     device = best_device()
     processes = process_count(settings.processes, device)
-    learner = Learner(start, settings, device)
-    batches = Batches(pairs, start.model, settings, variants)
+    learner = make(device)
     first_epoch = 1
     if checkpoint := checkpoints.newest():
         learner.restore(checkpoint)
@@ -41,7 +59,7 @@ def fit(
         done = f"{learner.step - (first_epoch - 1) * batches.per_epoch} of {batches.per_epoch}"
         progress.note(f"training resumes in epoch {first_epoch}, after batch {done}")
     with (
-        followed(partial(_follow, start, settings, checkpoint, batches), processes, device),
+        followed(partial(_follow, make, checkpoint, batches), processes, device),
         progress.bar(f"train on {device.type}: epochs", settings.epochs) as advance,
     ):
         advance(first_epoch - 1)
@@ -50,7 +68,7 @@ def fit(
             while learner.step < epoch * batches.per_epoch:
                 if not math.isfinite(loss := learner.descend(batches)):
                     raise InputError(
-                        f"the loss became {loss} in epoch {epoch}; lower train.learning_rate"
+                        f"the loss became {loss} in epoch {epoch}; lower {learner.rate_setting}"
                     )
                 if time.monotonic() - saved_at >= settings.checkpoint_interval:
                     checkpoints.save(learner.checkpoint())
@@ -59,18 +77,17 @@ def fit(
             advance(1)
             if epoch - learner.best.epoch >= settings.patience:
                 break
-    return learner.best._replace(curves=learner.curves)
+    return learner
 
 
 def _follow(
-    start: Candidate,
-    settings: TrainSettings,
+    make: Callable[[torch.device], Learner],
     checkpoint: Checkpoint | None,
     batches: Batches,
     device: torch.device,
 ) -> None:
     """The other processes only descend. The first validates, saves and decides when to stop."""
-    learner = Learner(start, settings, device)
+    learner = make(device)
     if checkpoint:
         learner.restore(checkpoint)
     while learner.step < batches.count:

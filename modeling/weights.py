@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +13,7 @@ from corpus.errors import ModelUnavailableError
 from corpus.machine import cache_folder
 from corpus.records import Document
 from corpus.settings import BackboneSettings, MediaSettings, OcrSettings
+from corpus.store import Store
 
 PINNED_REVISIONS = {"google/siglip2-base-patch16-224": "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"}
 BACKBONE_FILES = ["*.json", "*.txt", "*.model", "*.safetensors"]
@@ -37,6 +38,13 @@ class Backbone(Document):
     identity: str
     audio: "Backbone | None" = None
     """The encoder of sounds that goes with it, where there are any."""
+    fine_tuning: str | None = None
+    """The SHA-256 of the weights that replace some of its own. They are in the model's unit."""
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for backbones that give equal features."""
+        return digest(self.identity, self.fine_tuning) if self.fine_tuning else self.identity
 
 
 @dataclass(frozen=True)
@@ -67,13 +75,27 @@ def find_again(recorded: Backbone, settings: BackboneSettings) -> Backbone:
     """A model's backbone, in the configured folder if it has moved there."""
     is_folder = Path(settings.name).expanduser().joinpath("config.json").is_file()
     configured = find_backbone(settings) if is_folder and not recorded.revision else recorded
-    moved = configured.model_copy(update={"audio": recorded.audio})
+    moved = configured.model_copy(
+        update={"audio": recorded.audio, "fine_tuning": recorded.fine_tuning}
+    )
     return moved if configured.identity == recorded.identity else recorded
 
 
 def backbone_folder(backbone: Backbone) -> Path:
     advice = "set backbone.name to where it is now, or to another one and `tuwen run` again"
     return _folder(backbone, BACKBONE_SETTING, advice)
+
+
+def fine_tuning_file(backbone: Backbone) -> Path | None:
+    """This machine's copy, which every process can load, wherever the workspace is."""
+    if not backbone.fine_tuning:
+        return None
+    return cache_folder("fine-tuned") / f"{backbone.fine_tuning}.safetensors"
+
+
+def unpack_fine_tuning(backbone: Backbone, read: Callable[[], bytes]) -> None:
+    if (file := fine_tuning_file(backbone)) and not file.exists():
+        Store(str(file.parent)).put(file.name, read())
 
 
 def audio_encoder_folder(encoder: Backbone) -> Path:

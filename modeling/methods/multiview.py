@@ -21,6 +21,8 @@ def contrastive_loss(similarities: Tensor, related: Tensor, temperature: Tensor)
 
 
 class Multiview(Network):
+    uses_second_views = True
+
     def __init__(self, untrained: Model, settings: TrainSettings) -> None:
         super().__init__(untrained, settings)
         self.log_temperature = nn.Parameter(torch.tensor(START_TEMPERATURE).log())

@@ -47,7 +47,7 @@ def one_step_of_each_method(device):
         for parameter in network.parameters():  # at the start, most gradients are zero
             parameter.data += 0.2 * torch.randn_like(parameter)
         loss = learner.descend(Batches(pairs, untrained, settings))
-        gradients = {name: p.grad for name, p in network.named_parameters() if p.grad is not None}
+        gradients = {name: p.grad for name, p in network.named_parameters()}
         statistics = {name: b for name, b in network.named_buffers() if "running" in name}
         results[method, size] = (loss, gradients, statistics)
     return results
