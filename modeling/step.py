@@ -51,7 +51,7 @@ def model_name(
 
 def _paired(pairs: Pairs) -> Pairs:
     """The others count only for the statistics, and need no views."""
-    return pairs.only([entry for entry in pairs.entries if entry.pairs])
+    return pairs.only([entry for entry in pairs.entries if entry.positives])
 
 
 class Training:
@@ -181,7 +181,9 @@ class Training:
             summary=summary,
             validation=metrics,
             untrained_validation=baseline,
-            training_pairs=sum(entry.pairs for entry in pairs.entries if entry.split == "train"),
+            training_pairs=sum(
+                entry.positives for entry in pairs.entries if entry.split == "train"
+            ),
             validation_pairs=len(validation.links),
         )
         keys = {*(entry.id for entry in pairs.entries), *pairs.image_keys}
