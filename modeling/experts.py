@@ -33,6 +33,8 @@ class Expert:
             model, loading = transformers.AutoModel.from_pretrained(
                 folder, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
             )
+            if model.main_input_name != ("input_ids" if of_texts else "pixel_values"):
+                raise ValueError(f"it is a {type(model).__name__}")
             # transformers would fill them at random. No pooler layer is used here.
             if missing := sorted(key for key in loading["missing_keys"] if "pooler" not in key):
                 raise ValueError(f"it has no weights for {missing[0]}")

@@ -89,7 +89,7 @@ def coloured(folder, kind):
 
 @pytest.fixture(
     scope="module",
-    params=[("multiview", "image"), ("multiview-audio", "audio"), ("soft-margin", "video")],
+    params=[("multiview", "image"), ("multiview-audio", "audio"), ("soft-margin-video", "video")],
     ids="-".join,
 )
 def built(request, flags, tmp_path_factory):
@@ -198,5 +198,7 @@ def test_another_training_encodes_nothing_and_forgetting_erases_views_too(built,
 
 def test_an_expert_of_the_wrong_modality_is_refused_by_its_setting(flags):
     images = find_expert(load_settings(flags=flags).train.image_expert, TEXT_EXPERT)
-    with pytest.raises(ModelUnavailableError, match=r"train\.text_expert: .* of texts alone"):
+    with pytest.raises(
+        ModelUnavailableError, match=r"train\.text_expert: .* of texts alone .it is a Dinov2Model"
+    ):
         Expert(images, of_texts=True, threads=1)

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from modeling.model_unit import fitted_on, read_card
 from modeling.originals import Originals
 from modeling.pairs import Splits
 from modeling.processes import followed
+from modeling.terms import from_counts
 from modeling.towers import Towers
 from retrieval.request import Request
 from retrieval.search import Searcher
@@ -88,6 +90,32 @@ def test_cached_gradients_are_those_of_one_pass_over_the_whole_batch(
     monkeypatch.setattr(Towers, "_cached", lambda _, encode, inputs, width: encode(inputs))
     torch.testing.assert_close(cached, gradients(workspace, settings, kind), rtol=1e-3, atol=1e-3)
     assert cached[1][:1000].abs().max() > 0.01
+
+
+@pytest.mark.parametrize("kind", ["image", "video"])
+def test_fine_tuning_starts_at_the_loss_and_recall_of_the_cached_features(frozen, kind):
+    workspace, settings, _ = frozen
+    settings = settings.train.model_copy(update={"epochs": 1})
+    backbone, shards = read_card(live(workspace)).backbone, workspace.snapshot().shards
+    pairs, _ = Splits(workspace, shards).load(backbone, "val", 12, kind)
+    originals = Originals.of(pairs, kind, workspace.shards, shards)
+    if kind == "image":  # as if every other one showed a text
+        rows = np.arange(12) % 3
+        terms = from_counts([{row: 1} if row % 2 else {} for row in range(12)])
+        pairs = replace(
+            pairs, images=replace(pairs.images, terms=terms, writing=pairs.texts.vectors[rows])
+        )
+        originals = replace(originals, writing=[originals.texts[row] for row in rows])
+    untrained = Model.fit(pairs.texts, pairs.images)
+    start, batches = (
+        Candidate(0, untrained, measure(untrained, pairs)),
+        Batches(pairs, untrained, settings),
+    )
+    tuner = FineTuner(Material(backbone, originals, originals), start, settings, CPU)
+    assert tuner._measure(pairs).mean_recall == start.validation.mean_recall
+    assert tuner.descend(batches) == pytest.approx(
+        Learner(start, settings, CPU).descend(batches), rel=1e-3
+    )
 
 
 def test_two_processes_give_the_backbone_the_gradients_of_one(frozen):
