@@ -238,8 +238,8 @@ def _show_totals(status: Status) -> None:
         f"{status.workspace}: {status.posts} posts and {status.images} images; "
         f"{status.indexed_posts} and {status.indexed_images} are searchable"
     )
-    if others := ", ".join(f"{count} {kind}" for kind, count in status.other_media.items()):
-        _say(f"other media, found by their posts' text: {others}")
+    for kind, count in status.other_media.items():
+        _say(f"{kind}: {count}, of which {status.indexed_other_media.get(kind, 0)} are searchable")
 
 
 def _say_some(
