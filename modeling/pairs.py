@@ -129,9 +129,7 @@ class Splits:
                 for kind, entry in _entries(post, readable):
                     found[kind].append((post.source, entry))
         # Beside "positive" and "negative", or alone, "neutral" is a class like any other.
-        judged = {
-            name for name, used in labels.items() if used <= JUDGEMENTS and used - {"neutral"}
-        }
+        judged = {name for name, used in labels.items() if used & (JUDGEMENTS - {"neutral"})}
         self.by_kind = {
             kind: sorted(
                 entry._replace(is_judged=True) if entry.label and source in judged else entry
