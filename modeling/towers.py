@@ -70,6 +70,9 @@ class Towers:
     def images(self, pictures: Sequence[Picture], width: int) -> Tensor:
         return self._cached(self._encode_pictures, pictures, width)
 
+    def pixels(self, pictures: Sequence[Picture]) -> dict[str, Tensor]:
+        return self._engine.pixels(list(self._readers.map(lambda read: read(), pictures)))
+
     def backward(self) -> None:
         """Call it after the loss's own `backward`, which stops at the vectors."""
         for encode, inputs, vectors in self._pending:
@@ -105,8 +108,7 @@ class Towers:
         return self._run(self._engine.text_tower, {"ids": ids, "mask": mask})
 
     def _encode_pictures(self, pictures: Sequence[Picture]) -> Tensor:
-        images = list(self._readers.map(lambda read: read(), pictures))
-        return self._run(self._engine.image_tower, self._engine.pixels(images))
+        return self._run(self._engine.image_tower, self.pixels(pictures))
 
     def _run(self, tower: torch.nn.Module, inputs: dict[str, Tensor]) -> Tensor:
         with in_bf16(self._device):
