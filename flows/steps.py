@@ -15,7 +15,7 @@ from corpus.snapshots import Recipe, Snapshot
 from corpus.takedowns import pending_takedowns, read_marks
 from corpus.units import Tally
 from corpus.workspace import Workspace, Writer
-from modeling.weights import Backbone, find_backbone, find_ocr_weights
+from modeling.weights import Backbone, find_backbone, find_experts, find_ocr_weights
 from pipelines.runner import Runner
 
 
@@ -201,4 +201,5 @@ def check_models(settings: Settings) -> None:
 
     load_dictionary(settings.words.dictionary)
     find_ocr_weights(settings.ocr)
+    find_experts(settings.train)
     tuned_folder(find_backbone(settings.backbone), settings.backbone.engine)

@@ -44,14 +44,9 @@ def label_of(entry: Entry) -> Label | None:
     return next((label for label in LABELS if label == (entry.label or "").lower()), None)
 
 
-def pair_count(entry: Entry) -> int:
-    """Unlike `Entry.pairs`, which counts only the true matches."""
-    return len(entry.texts) * len(entry.images)
-
-
 def entries_to_fit_on(entries: Sequence[Entry]) -> list[Entry]:
     """Validation's if they will do, since a trained model overrates the pairs that it has seen."""
-    labelled = [e for e in entries if pair_count(e) and label_of(e) and e.split != "test"]
+    labelled = [e for e in entries if e.pairs and label_of(e) and e.split != "test"]
     labels = set(map(label_of, labelled))
     if len(labels) < 2:
         raise InputError(
@@ -60,7 +55,7 @@ def entries_to_fit_on(entries: Sequence[Entry]) -> list[Entry]:
             "add a table of them with `tuwen run FILE`"
         )
     validation = [entry for entry in labelled if entry.split == "val"]
-    is_enough = sum(map(pair_count, validation)) >= MIN_VALIDATION_PAIRS
+    is_enough = sum(entry.pairs for entry in validation) >= MIN_VALIDATION_PAIRS
     is_whole = set(map(label_of, validation)) == labels
     return (validation if is_enough and is_whole else labelled)[:MAX_POSTS]
 

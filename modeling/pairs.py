@@ -140,7 +140,6 @@ class Splits:
         }
         """The posts that have clips of each kind and, under "image", all with a text or image."""
         self.entries = self.by_kind["image"]
-        self.pairs = sum(entry.positives for entry in self.entries)
 
     def load(
         self, backbone: Backbone, held_out: Split, max_posts: int, kind: Kind = "image"

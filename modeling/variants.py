@@ -23,7 +23,7 @@ from modeling.engine import Floats, normalise
 from modeling.features import at_width, audio_cache, feature_cache
 from modeling.items import numbered, to_matrix
 from modeling.pairs import Pairs
-from modeling.weights import IMAGE_EXPERT, TEXT_EXPERT, Backbone, find_expert
+from modeling.weights import IMAGE_EXPERT, TEXT_EXPERT, Backbone, find_experts
 
 EXPERT_VERSION = 1
 EXPERT_FRAMES = 4
@@ -83,15 +83,15 @@ class VariantSource:
             synonyms = settings.synonyms if modality == "text" else ()
             return self._vectors(View(modality, self.backbone, number, synonyms), pairs)
 
-        def opinion(modality: Modality, name: str | None, setting: str) -> Floats | None:
-            if settings.method != "soft-margin" or not name or modality == "audio":
+        def opinion(modality: Modality, setting: str) -> Floats | None:
+            if setting not in experts or modality == "audio":
                 return None
-            return self._vectors(Opinion(modality, find_expert(name, setting)), pairs)
+            return self._vectors(Opinion(modality, experts[setting]), pairs)
 
-        numbers = range(settings.views)
+        numbers, experts = range(settings.views), find_experts(settings)
         return Variants(
-            text_expert=opinion("text", settings.text_expert, TEXT_EXPERT),
-            image_expert=opinion(kind, settings.image_expert, IMAGE_EXPERT),
+            text_expert=opinion("text", TEXT_EXPERT),
+            image_expert=opinion(kind, IMAGE_EXPERT),
             text_views=[view("text", number) for number in numbers],
             # A video's views are samples of its frames, which need no encoding.
             image_views=[view(kind, number) for number in numbers if kind != "video"],

@@ -12,7 +12,7 @@ from corpus.digests import digest
 from corpus.errors import ModelUnavailableError
 from corpus.machine import cache_folder
 from corpus.records import Document
-from corpus.settings import BackboneSettings, MediaSettings, OcrSettings
+from corpus.settings import BackboneSettings, MediaSettings, OcrSettings, TrainSettings
 from corpus.store import Store
 
 PINNED_REVISIONS = {"google/siglip2-base-patch16-224": "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"}
@@ -46,6 +46,11 @@ class Backbone(Document):
         """Equal for backbones that give equal features."""
         return digest(self.identity, self.fine_tuning) if self.fine_tuning else self.identity
 
+    @property
+    def pretrained(self) -> "Backbone":
+        """As it came. The untrained model stands on this one."""
+        return self.model_copy(update={"fine_tuning": None})
+
 
 @dataclass(frozen=True)
 class OcrWeights:
@@ -69,6 +74,13 @@ def find_audio_encoder(settings: MediaSettings) -> Backbone:
 
 def find_expert(name: str, setting: str) -> Backbone:
     return _find(name, None, setting)
+
+
+def find_experts(settings: TrainSettings) -> dict[str, Backbone]:
+    """Those that the method asks, by their setting."""
+    names = {TEXT_EXPERT: settings.text_expert, IMAGE_EXPERT: settings.image_expert}
+    asked = names if settings.method == "soft-margin" else {}
+    return {setting: find_expert(name, setting) for setting, name in asked.items() if name}
 
 
 def find_again(recorded: Backbone, settings: BackboneSettings) -> Backbone:

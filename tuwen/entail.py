@@ -94,7 +94,7 @@ class Judge:
             shards = encode_in(scratch, self._settings, self._backbone, self._dictionary)
             posts = list(current_posts(scratch.shards, shards))
             splits = Splits(scratch, shards)
-            if not (entries := [entry for entry in splits.entries if entailment.pair_count(entry)]):
+            if not (entries := [entry for entry in splits.entries if entry.pairs]):
                 raise InputError("--pairs: no row has both an image and a text")
             pairs = splits.features(self._backbone, entries)
         if lacking := len(posts) - len(entries):

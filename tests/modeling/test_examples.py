@@ -22,6 +22,7 @@ from corpus.records import Text
 from corpus.settings import TrainSettings, load_settings
 from corpus.shards import Shard
 from corpus.workspace import Workspace
+from flows.steps import check_models
 from modeling.audio import AudioEncoder
 from modeling.augmentation import augment_image, augment_sound, random_for
 from modeling.curves import CURVES
@@ -194,6 +195,13 @@ def test_another_training_encodes_nothing_and_forgetting_erases_views_too(built,
     urls = [f"http://example.test/{row}" for row in range(18)]
     assert forget(workspace, settings, marks_for(settings, urls, [], [], [], []), None).is_erased
     assert {key for keys in cached_keys(workspace).values() for key in keys} <= {Text("", "").key}
+
+
+def test_a_run_looks_for_its_experts_before_it_starts(flags, tmp_path):
+    flags = [*flags, f"train.image_expert={tmp_path}"]
+    check_models(load_settings(EXAMPLES / "multiview.toml", flags))
+    with pytest.raises(ModelUnavailableError, match=r"train\.image_expert: .* no config"):
+        check_models(load_settings(EXAMPLES / "soft-margin.toml", flags))
 
 
 def test_an_expert_of_the_wrong_modality_is_refused_by_its_setting(flags):
