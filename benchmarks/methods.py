@@ -36,8 +36,11 @@ def train(workspace: str, settings: Settings, kind: Kind, split: Split) -> list[
         stored, snapshot = run.writer.workspace, run.writer.snapshot
     unit = stored.models[snapshot.trained]
     splits = Splits(stored, snapshot.shards)
-    _, pairs = splits.load(read_card(unit).backbone, split, settings.train.max_posts, kind)
-    return [measure(read_model(unit, weights, kind), pairs) for weights in (UNTRAINED, WEIGHTS)]
+    backbone, most = read_card(unit).backbone, settings.train.max_posts
+    return [
+        measure(read_model(unit, weights, kind), splits.load(own, split, most, kind)[1])
+        for weights, own in {UNTRAINED: backbone.pretrained, WEIGHTS: backbone}.items()
+    ]
 
 
 def print_row(name: str, runs: Sequence[Metrics]) -> None:

@@ -1,5 +1,7 @@
 """The model that `train.start_from` names."""
 
+from collections.abc import Collection
+
 from corpus.errors import InputError
 from corpus.records import Kind
 from corpus.settings import TrainSettings
@@ -13,13 +15,20 @@ from modeling.weights import Backbone
 class Earlier:
     """With no `start_from`, it has nothing to hand on."""
 
-    def __init__(self, models: Units, backbone: Backbone, settings: TrainSettings) -> None:
+    def __init__(
+        self, models: Units, backbone: Backbone, settings: TrainSettings, flagged: Collection[str]
+    ) -> None:
         self.fine_tuned = FineTuned()
         self.fitted_on: list[str] = []
         self._trained: dict[Kind, Model] = {}
         if settings.start_from is None:
             return
         name = find_by_prefix(models.committed(), settings.start_from, "train.start_from", "model")
+        if name in flagged:
+            raise InputError(
+                "train.start_from: that model was fitted on something that has been forgotten "
+                "since, and would hand it on; train without that setting"
+            )
         unit = models[name]
         card = read_card(unit)
         if card.backbone.identity != backbone.identity:

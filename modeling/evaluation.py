@@ -56,7 +56,7 @@ class Material:
             for entry in entries
             if entry.id in shown
         )
-        return [entry for entry in censored if entry.pairs]
+        return [entry for entry in censored if entry.positives]
 
     @cached_property
     def _shown_media(self) -> dict[str, set[str]]:
@@ -80,7 +80,7 @@ def evaluate_test_split(model: Unit, material: Material) -> list[Findings]:
         _, pairs = splits.load(card.backbone, "test", card.settings.max_posts, kind)
         dropped += pairs.dropped
         if entries := material.usable(pairs.entries):
-            findings.append(_evaluate(model, kind, pairs.only(entries, pairs.dropped)))
+            findings.append(_evaluate(model, splits, kind, pairs.only(entries, pairs.dropped)))
     if not findings:
         raise InputError(
             f"the test split has no pairs to measure on ({dropped} dropped as reposts of "
@@ -94,14 +94,17 @@ def evaluate_given_pairs(model: Unit, material: Material) -> list[Findings]:
     card, splits = read_card(model), Splits(material.workspace, material.shards)
     chosen = _paired(splits, lambda entry: entry.is_split_given and entry.split == "test")
     if not (chosen := chosen or _paired(splits, lambda _: True)):
-        raise InputError("--pairs: no row has both a text and an image, a video or a sound")
+        raise InputError(
+            "--pairs: no row has both a text and an image, a video or a sound "
+            "(rows labelled neutral or contradiction are left out)"
+        )
     findings, most = [], MAX_HELD_OUT["test"]
     for kind in _known(card, chosen):
         if len(entries := material.usable(chosen[kind])) > most:
             progress.note(f"--pairs: measuring on {most} of the {len(entries)} {kind} posts")
         if entries:
             pairs = splits.features(card.backbone, entries[:most], kind)
-            findings.append(_evaluate(model, kind, pairs))
+            findings.append(_evaluate(model, splits, kind, pairs))
     if not findings:
         raise InputError("--pairs: every pair is held, forgotten or of a kind that the model lacks")
     return findings
@@ -111,7 +114,7 @@ def _paired(splits: Splits, is_wanted: Callable[[Entry], bool]) -> dict[Kind, li
     return {
         kind: wanted
         for kind, entries in splits.by_kind.items()
-        if (wanted := [entry for entry in entries if entry.pairs and is_wanted(entry)])
+        if (wanted := [entry for entry in entries if entry.positives and is_wanted(entry)])
     }
 
 
@@ -123,8 +126,11 @@ def _known(card: Card, kinds: Iterable[Kind]) -> Iterator[Kind]:
             yield kind
 
 
-def _evaluate(model: Unit, kind: Kind, pairs: Pairs) -> Findings:
-    untrained = [way.outcomes() for way in directions(read_model(model, UNTRAINED, kind), pairs)]
+def _evaluate(model: Unit, splits: Splits, kind: Kind, pairs: Pairs) -> Findings:
+    backbone, plain = read_card(model).backbone, pairs
+    if backbone.fine_tuning:
+        plain = splits.features(backbone.pretrained, pairs.entries, kind)
+    untrained = [way.outcomes() for way in directions(read_model(model, UNTRAINED, kind), plain)]
     forth, back = directions(read_model(model, kind=kind), pairs)
     live = [forth.outcomes(), back.outcomes()]
     evaluation = Evaluation(

@@ -20,7 +20,7 @@ def _lines(name: str, card: "Card") -> Iterator[str]:
     yield f"# tuwen model {name}\n"
     yield f"Method `{card.settings.method}`, on features of {_encoder(card.backbone)}."
     if card.backbone.fine_tuning:
-        yield "That backbone is fine-tuned, in the untrained rows below too."
+        yield "That backbone is fine-tuned, but not in the untrained rows below."
     if card.backbone.audio:
         yield f"Sounds are encoded by {_encoder(card.backbone.audio)}."
     yield f"The corpus had {card.posts} posts and {card.pairs} pairs.\n"

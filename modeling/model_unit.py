@@ -51,6 +51,7 @@ class Outcome(Document):
 class Fitted(NamedTuple):
     model: Model
     untrained: Model
+    """On the features of the backbone as it came."""
     outcome: Outcome
     keys: Collection[str]
     """The ids of the posts and the checksums of the media that it was fitted on."""
@@ -101,9 +102,11 @@ def commit_model(
             WEIGHTS: safetensors.numpy.save(dict(_tensors(model))),
             UNTRAINED: safetensors.numpy.save(dict(_tensors(untrained))),
             IDF: safetensors.numpy.save({"ids": model.idf.ids, "values": model.idf.values}),
-            REFERENCE_TEXTS: to_parquet(model.reference_texts.to_table()),
-            REFERENCE_IMAGES: to_parquet(model.reference_images.to_table()),
         }
+        for weights, one in {UNTRAINED: untrained, WEIGHTS: model}.items():
+            texts, images = _reference_files(card, weights)
+            own[texts] = to_parquet(one.reference_texts.to_table())
+            own[images] = to_parquet(one.reference_images.to_table())
         files |= {_prefix(kind) + file: data for file, data in own.items()}
     models.commit(name, files, details=card.model_dump(mode="json"))
 
@@ -129,7 +132,8 @@ def fitted_on(unit: Unit) -> list[str]:
 
 def read_model(unit: Unit, weights: str = WEIGHTS, kind: Kind = "image") -> Model:
     """Videos that came after the training are served by the model for images."""
-    if kind != "image" and kind not in read_card(unit).clips:
+    card = read_card(unit)
+    if kind != "image" and kind not in card.clips:
         if kind == "audio":
             raise InputError("the model was made before there was audio; run `tuwen run`")
         kind = "image"
@@ -144,17 +148,24 @@ def read_model(unit: Unit, weights: str = WEIGHTS, kind: Kind = "image") -> Mode
         }
 
     text, image = group("text_transfer"), group("image_transfer")
+    texts, images = _reference_files(card, weights)
     return Model(
         idf=Idf(**safetensors.numpy.load(unit.read(own + IDF))),
         centres=Centres(**group("centres")),
-        reference_texts=Items.from_table(read_parquet(unit, own + REFERENCE_TEXTS)),
-        reference_images=Items.from_table(read_parquet(unit, own + REFERENCE_IMAGES)),
+        reference_texts=Items.from_table(read_parquet(unit, own + texts)),
+        reference_images=Items.from_table(read_parquet(unit, own + images)),
         text_transfer=Transfer(**text) if text else None,
         image_transfer=Transfer(**image) if image else None,
         fusion=Fusion(**group("fusion")),
         averages=Averages(**group("averages")),
         aggregator=Aggregator(**learned) if (learned := group("aggregator")) else None,
     )
+
+
+def _reference_files(card: Card, weights: str) -> tuple[str, str]:
+    """References are features, so the two models share them only if they share the backbone."""
+    prefix = "untrained_" if weights == UNTRAINED and card.backbone.fine_tuning else ""
+    return prefix + REFERENCE_TEXTS, prefix + REFERENCE_IMAGES
 
 
 def _prefix(kind: Kind) -> str:

@@ -15,7 +15,7 @@ from modeling.checkpoints import Checkpoints, drop_checkpoints
 from modeling.curves import Curves
 from modeling.earlier import Earlier
 from modeling.fine_tuned import FineTuned, made_once
-from modeling.metrics import measure
+from modeling.metrics import Metrics, measure
 from modeling.model import Model
 from modeling.model_unit import (
     Card,
@@ -52,6 +52,24 @@ def model_name(
 def _paired(pairs: Pairs) -> Pairs:
     """The others count only for the statistics, and need no views."""
     return pairs.only([entry for entry in pairs.entries if entry.positives])
+
+
+def _statistics_only(pairs: Pairs, validation: Pairs) -> tuple[Model, Metrics | None]:
+    model = Model.fit(pairs.texts, pairs.images)
+    can_judge = len(validation.entries) >= MIN_VALIDATION_POSTS
+    return model, measure(model, validation) if can_judge else None
+
+
+def _shortfall(card: Card) -> str | None:
+    """Only a fine-tuned backbone can fall short: `fit` never ends below where it starts."""
+    for kind, outcome in card.outcomes.items():
+        reached, bar = outcome.validation, outcome.untrained_validation
+        if reached and bar and card.can_find(kind) and reached.mean_recall < bar.mean_recall:
+            return (
+                f"for {kind}, this model reaches {reached.mean_recall:.1f} on validation and the "
+                f"untrained one {bar.mean_recall:.1f}"
+            )
+    return None
 
 
 class Training:
@@ -100,10 +118,13 @@ class Training:
 
     def _make(self) -> Tally:
         """Returns what was encoded for it."""
-        earlier = Earlier(self._models, self._backbone, self._settings)
+        flagged = self._writer.snapshot.flagged
+        earlier = Earlier(self._models, self._backbone, self._settings, flagged)
         fine_tuned = earlier.fine_tuned
         backbone = fine_tuned.applied_to(self._backbone)
-        tally = self._encode(backbone, self._shards)
+        tally = self._encode(self._backbone, self._shards)
+        if backbone.fine_tuning:
+            tally += self._encode(backbone, self._shards)
         if self._settings.fine_tune != "none":
             make = partial(self._fine_tune, backbone)
             further = made_once(self._models.store, digest(self._name, "fine-tuned"), make)
@@ -150,17 +171,20 @@ class Training:
 
     def _fit(self, kind: Kind, backbone: Backbone, earlier: Model | None) -> Fitted:
         pairs, validation = self._splits.load(backbone, "val", self._settings.max_posts, kind)
-        model = untrained = Model.fit(pairs.texts, pairs.images)
-        can_judge = len(validation.entries) >= MIN_VALIDATION_POSTS
-        epoch, metrics = 0, measure(untrained, validation) if can_judge else None
-        baseline, curves = metrics, Curves()
+        model, metrics = untrained, baseline = _statistics_only(pairs, validation)
+        if backbone.fine_tuning:
+            untrained, baseline = _statistics_only(
+                *self._splits.load(backbone.pretrained, "val", self._settings.max_posts, kind)
+            )
+        epoch, curves = 0, Curves()
         if obstacle := self._obstacle(pairs, validation, kind):
             summary = f"{obstacle}: fitted the corpus statistics only"
         else:
             from modeling.training import Candidate, fit
 
-            assert baseline
-            start = Candidate(0, untrained, baseline)
+            assert metrics
+            start, before = Candidate(0, model, metrics), f"{metrics.mean_recall:.1f}"
+            what = "fine-tuned backbone" if backbone.fine_tuning else "untrained model"
             name = self._name if kind == "image" else digest(self._name, kind)
             checkpoints = Checkpoints(self._models.store, name)
             paired = _paired(pairs)
@@ -168,11 +192,11 @@ class Training:
             best = fit(start, paired, validation, self._settings, checkpoints, variants, earlier)
             epoch, model, metrics, curves = best
             summary = (
-                f"training raised mean recall on validation from {baseline.mean_recall:.1f} "
+                f"training raised mean recall on validation from {before} "
                 f"to {metrics.mean_recall:.1f}"
                 if epoch
-                else f"no epoch beat the untrained model's {baseline.mean_recall:.1f} mean recall "
-                "on validation: kept the untrained model"
+                else f"no epoch beat the {what}'s {before} mean recall "
+                f"on validation: kept the {what}"
             )
         if kind == "audio" and not epoch:
             summary += ", so sounds are found only by their posts' texts"
@@ -200,14 +224,19 @@ class Training:
         return None
 
     def _passes_gate(self, card: Card) -> bool:
-        """For no kind worse than the model in use; `fit` has seen to it for the untrained one."""
-        in_use = self._writer.snapshot.accepted
+        """For no kind worse than the untrained model or the one in use. A first model passes."""
+        in_use, shortfall = self._writer.snapshot.accepted, _shortfall(card)
+        if shortfall and in_use is None:
+            progress.note(f"{shortfall}; it is accepted only because there is no other")
         if in_use in (None, self._name):
             return True
         if self._name in self._writer.snapshot.barred:
             progress.note(
                 "this model was rejected or rolled back; `train --promote` overrules that"
             )
+            return False
+        if shortfall:
+            progress.note(f"{shortfall}, so the model in use stays")
             return False
         old = read_card(self._models[in_use])
         reached = {

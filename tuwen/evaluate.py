@@ -11,6 +11,7 @@ from corpus.settings import Settings
 from corpus.shards import set_aside_in
 from corpus.snapshots import Snapshot
 from corpus.takedowns import pending_marks, read_marks
+from corpus.units import Unit
 from corpus.workspace import Workspace
 from modeling.evaluation import (
     Evaluation,
@@ -32,7 +33,8 @@ def evaluate(workspace: Workspace, settings: Settings, report: Path | None = Non
     """On the posts that are prepared. Any that the live model has not met are encoded first."""
     with workspace.reading() as snapshot:
         model = workspace.models[live_of(snapshot).model]
-        encode_prepared(workspace, snapshot, settings, backbone_of(model, settings.backbone))
+        for backbone in _both_backbones(model, settings):
+            encode_prepared(workspace, snapshot, settings, backbone)
         forgotten = pending_marks(workspace, snapshot)
         material = Material(workspace, snapshot.shards, forgotten, snapshot.screening.held)
         return _reported(evaluate_test_split(model, material), material, report)
@@ -44,10 +46,18 @@ def evaluate_table(
     """The settings' one source goes through a scratch workspace, and never into the user's."""
     with workspace.reading() as snapshot, scratch_folder() as folder:
         model = workspace.models[live_of(snapshot).model]
-        scratch, backbone = Workspace(str(folder)), backbone_of(model, settings.backbone)
+        scratch, (backbone, *others) = Workspace(str(folder)), _both_backbones(model, settings)
         shards = encode_in(scratch, settings, backbone, live_dictionary(workspace, snapshot))
+        for other in others:
+            encode_prepared(scratch, scratch.snapshot(), settings, other)
         material = Material(scratch, shards, read_marks(workspace), snapshot.screening.held)
         return _reported(evaluate_given_pairs(model, material), material, report)
+
+
+def _both_backbones(model: Unit, settings: Settings) -> list[Backbone]:
+    """The model's and the untrained model's, which are one unless it is fine-tuned."""
+    backbone = backbone_of(model, settings.backbone)
+    return [backbone, backbone.pretrained] if backbone.fine_tuning else [backbone]
 
 
 def _reported(findings: list[Findings], material: Material, report: Path | None) -> Evaluation:

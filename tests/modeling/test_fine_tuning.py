@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 
 from corpus.errors import InputError
@@ -30,6 +31,8 @@ from tests.modeling.test_adapter import SETTINGS, train
 from tests.modeling.test_examples import EXAMPLES, PITCHES, coloured, live
 from tests.modeling.test_resume import Interrupted, interrupt, watching
 from tests.parts import changed, run_steps
+from tuwen.evaluate import evaluate, evaluate_table
+from tuwen.forget import forget, marks_for
 
 CPU = torch.device("cpu")
 
@@ -184,6 +187,44 @@ def test_an_interrupted_fine_tuning_ends_the_same_and_is_not_done_twice(
     assert workspace.models[workspace.snapshot().trained].read(FINE_TUNED) == live(tuned).read(
         FINE_TUNED
     )
+
+
+def test_the_untrained_baseline_is_the_backbone_as_it_came(frozen, tuned, tmp_path):
+    table, _ = coloured(tmp_path, "image")
+    rows = table.read_text("utf-8").replace(",train,", ",test,").replace(",val,", ",test,")
+    table.write_text(rows.replace(".test/", ".test/new"), "utf-8")
+    settings, found = frozen[1].with_targets([str(table)]), []
+    for name, original in {"frozen": frozen[0], "tuned": tuned}.items():
+        workspace = copy_of(original, tmp_path / name)
+        given = evaluate_table(workspace, settings)
+        run_steps(workspace, frozen[1], [table], names=["import_", "prepare"])
+        outcomes = read_card(live(workspace)).outcomes.values()
+        cards = [outcome.untrained_validation for outcome in outcomes]
+        found.append([given.untrained, evaluate(workspace, settings).untrained, *cards])
+    assert found[0] == found[1]
+    assert given.metrics.mean_recall > given.untrained.mean_recall
+
+
+def test_a_backbone_that_fine_tuning_made_worse_than_it_came_is_rejected(
+    frozen, tuned, tmp_path, monkeypatch
+):
+    workspace = copy_of(tuned, tmp_path / "copy")
+    weights = safetensors.torch.load(live(tuned).read(FINE_TUNED))
+    blind = weights | {"visual_projection.weight": torch.zeros(24, 32)}
+    result = FineTuned(safetensors.torch.save(blind))
+    monkeypatch.setattr("modeling.fine_tuning.fine_tune", lambda *_: result)
+    with watching() as watcher:
+        run_steps(workspace, changed(frozen[1], "train", seed=1), names=["train"])
+    assert workspace.snapshot().accepted == live(tuned).name != workspace.snapshot().trained
+    assert "and the untrained one" in watcher.notes[-1]
+
+
+def test_a_model_that_learned_from_a_forgotten_post_cannot_be_started_from(frozen, tuned, tmp_path):
+    workspace, settings = copy_of(tuned, tmp_path / "copy"), frozen[1]
+    forget(workspace, settings, marks_for(settings, ["example.test/0"], [], [], [], []), None)
+    settings = changed(settings, "train", start_from=live(tuned).name)
+    with pytest.raises(InputError, match="has been forgotten"):
+        run_steps(workspace, settings, names=["train"])
 
 
 def test_a_frozen_model_is_judged_against_the_fine_tuned_one_in_use(frozen, tuned, tmp_path):

@@ -108,8 +108,13 @@ def test_a_held_image_and_one_showing_a_forgotten_phrase_are_not_shown(
 def test_pairs_labelled_neutral_or_contradiction_are_no_true_matches(workspace, settings, tmp_path):
     labels = ["entailment", "neutral", "Contradiction"]
     rows = [{"image": 0, "text": label, "label": label} for label in labels]
-    run_steps(workspace, settings, [table_of(tmp_path, *rows)])
-    assert evaluate(workspace, settings).metrics.text_to_image.queries == 4
+    run_steps(workspace, settings, [table := table_of(tmp_path, *rows)])
+    found = evaluate(workspace, settings)
+    assert found.metrics.text_to_image.queries == found.posts == 4
+    assert evaluate_table(workspace, settings.with_targets([str(table)])) == found
+    denied = write_table(tmp_path / "denied.csv", rows[1:])
+    with pytest.raises(InputError, match="neutral or contradiction are left out"):
+        evaluate_table(workspace, settings.with_targets([str(denied)]))
 
 
 def test_each_kind_of_media_with_test_pairs_is_measured_by_itself(workspace, settings, tmp_path):
