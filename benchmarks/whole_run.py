@@ -30,6 +30,7 @@ def main() -> None:
         print(
             f"  {status['indexed_posts']} posts and {status['indexed_images']} images are indexed"
         )
+        print(f"  {len(status['held'])} images are held")
         timed("search by text", "search", "运动会 合影", "-w", workspace)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 from crawler import byline
@@ -74,7 +74,11 @@ def extract(page: Page, roles: Roles) -> Article | None:
         body=frozenset(body),
         box=box,
     )
-    return article if _is_post(page, roles, article, has_dated_byline=bool(dated)) else None
+    if _is_post(page, roles, article, has_dated_byline=bool(dated)):
+        return article
+    # A CMS may leave its body all but empty, and put a teacher's details elsewhere on the page.
+    unselected = replace(page, selected=selected._replace(body=None))
+    return extract(unselected, roles) if selected.body else None
 
 
 def _divide(

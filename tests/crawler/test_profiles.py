@@ -146,6 +146,13 @@ def test_where_a_selector_finds_nothing_generic_extraction_stands_in():
     assert (post.title, post.author, post.text) == ("通知", "林小满", PROSE)
 
 
+def test_so_it_does_where_the_selected_body_is_all_but_empty():
+    page = parse(
+        f'<title>王芳</title><h1>王芳</h1><p>{PROSE}</p><div class="wp_articlecontent">无</div>'
+    )
+    assert PROSE in extract(page, Roles(page, Template())).text
+
+
 @pytest.mark.parametrize(("page", "links"), [(0, ["index_1.html"]), (1, ["index_2.html"]), (2, [])])
 def test_a_pager_that_a_script_writes_is_turned_to_its_end(page, links):
     html = f'<script>createPageHTML(3, {page}, "index", "html");</script>'
