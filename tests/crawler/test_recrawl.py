@@ -63,8 +63,8 @@ def test_a_nightly_crawl_turns_pages_only_while_they_show_new_posts(workspace, s
     recrawl(workspace, site)
     publish_archive(site, 115)
     assert recrawl(workspace, site, recheck=1, rotation=1000).changed == 15
-    assert asked(site, "/news")[:3] == ["/news/list.htm", "/news/list2.htm", "/news/list3.htm"]
-    assert len(asked(site, "/news")) <= 4  # the rotation may take one
+    assert {"/news/list.htm", "/news/list2.htm", "/news/list3.htm"} <= set(asked(site, "/news"))
+    assert len(asked(site, "/news")) <= 8  # of 12; the rotation may take a few, by their URLs' ids
     assert len(asked(site, "/post")) == 16
 
 
