@@ -186,7 +186,13 @@ class TrainSettings(Section):
     checkpoint_interval: Seconds = 30
     processes: int | None = Field(None, ge=1, le=64)
     start_from: str | None = None
-    fine_tune: Literal["none", "lora", "full"] = "none"
+    transfer: bool = True
+    writing_weight: float | None = Field(None, ge=0)
+    lexical_weight: float | None = Field(None, ge=0)
+    corrections: bool = True
+    fine_tune: Literal["none", "embedding", "lora", "full"] = "none"
+    fine_tune_on: Literal["pairs", "texts", "images"] = "pairs"
+    word_model: str = Field("google-bert/bert-base-multilingual-cased", min_length=1)
     fine_tune_epochs: int = Field(5, ge=1)
     fine_tune_rate: float | None = Field(None, gt=0)
     lora_rank: int = Field(8, ge=1)
@@ -202,6 +208,14 @@ class TrainSettings(Section):
     hardest_after: int = Field(2, ge=0)
     text_expert: str | None = None
     image_expert: str | None = None
+
+    @model_validator(mode="after")
+    def _has_something_to_fine_tune(self) -> Self:
+        if self.fine_tune_on != "pairs" and self.fine_tune not in ("lora", "full"):
+            raise ValueError(
+                f'fine_tune_on = "{self.fine_tune_on}" needs fine_tune = "lora" or "full"'
+            )
+        return self
 
     @property
     def shaping(self) -> dict[str, object]:

@@ -15,7 +15,13 @@ from corpus.snapshots import Recipe, Snapshot
 from corpus.takedowns import pending_takedowns, read_marks
 from corpus.units import Tally
 from corpus.workspace import Workspace, Writer
-from modeling.weights import Backbone, find_backbone, find_experts, find_ocr_weights
+from modeling.weights import (
+    Backbone,
+    find_backbone,
+    find_experts,
+    find_ocr_weights,
+    find_word_model,
+)
 from pipelines.runner import Runner
 
 
@@ -202,4 +208,5 @@ def check_models(settings: Settings) -> None:
     load_dictionary(settings.words.dictionary)
     find_ocr_weights(settings.ocr)
     find_experts(settings.train)
+    find_word_model(settings.train)
     tuned_folder(find_backbone(settings.backbone), settings.backbone.engine)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from corpus.settings import TrainSettings
 from modeling import terms as lexical
 from modeling.engine import Floats, normalise
 from modeling.items import Items
@@ -76,19 +77,28 @@ class Model:
     averages: Averages = field(default_factory=Averages)
     aggregator: Aggregator | None = None
     """Without one, a video is the mean of its frames."""
+    corrections: bool = True
+    """Without them, the centres, the neutral value and all hubness are zero."""
 
     @classmethod
-    def fit(cls, texts: Items, images: Items) -> "Model":
+    def fit(cls, texts: Items, images: Items, settings: TrainSettings | None = None) -> "Model":
         """The untrained model. It never sees which text goes with which image."""
         assert images.writing is not None
+        settings = settings or TrainSettings()
         writing = images.writing[images.has_terms]
         centres = Centres(
             text=_mean(texts.vectors if len(texts) else writing),
             image=_mean(images.vectors),
             writing=_mean(writing if len(writing) else texts.vectors),
         )
-        idf = Idf.fit(lexical.stack([texts.terms, images.terms]))
-        return cls(idf, centres, texts[:REFERENCES], images[:REFERENCES]).calibrated()
+        return cls(
+            Idf.fit(lexical.stack([texts.terms, images.terms])),
+            centres if settings.corrections else Centres(*map(np.zeros_like, centres)),
+            texts[:REFERENCES],
+            images[:REFERENCES],
+            fusion=as_set(Fusion(), settings),
+            corrections=settings.corrections,
+        ).calibrated()
 
     def calibrated(self) -> "Model":
         """With the neutral value and the averages measured for its present weights."""
@@ -96,7 +106,7 @@ class Model:
         with_writing = images[np.flatnonzero(images.has_terms)]
         visual = texts.vectors @ with_writing.vectors.T
         neutral = _average_unrelated(score(self.fusion, texts, with_writing) - visual)
-        fusion = self.fusion._replace(neutral=neutral)
+        fusion = self.fusion._replace(neutral=neutral * self.corrections)
         across = score(fusion, texts, images)
         averages = Averages(
             text_hubness=_average(_hubness(across)),
@@ -128,7 +138,7 @@ class Model:
             hubness = _hubness(self.score(items, images)) - self.averages.text_hubness
         else:
             hubness = _hubness(self.score(texts, items).T) - self.averages.image_hubness
-        return replace(items, hubness=hubness.astype(np.float32))
+        return replace(items, hubness=hubness.astype(np.float32) * self.corrections)
 
     def score(self, texts: Items, images: Items) -> Floats:
         return score(self.fusion, texts, images)
@@ -151,6 +161,12 @@ class Model:
     @cached_property
     def _references(self) -> tuple[Items, Items]:
         return self.project(self.reference_texts), self.project(self.reference_images)
+
+
+def as_set(fusion: Fusion, settings: TrainSettings) -> Fusion:
+    """With the weights that the settings fix in place of its own."""
+    fixed = {"written": settings.writing_weight, "lexical": settings.lexical_weight}
+    return fusion._replace(**{name: value for name, value in fixed.items() if value is not None})
 
 
 def _adapt(features: Floats, centre: Floats, transfer: Transfer | None) -> Floats:

@@ -159,6 +159,7 @@ def read_model(unit: Unit, weights: str = WEIGHTS, kind: Kind = "image") -> Mode
         fusion=Fusion(**group("fusion")),
         averages=Averages(**group("averages")),
         aggregator=Aggregator(**learned) if (learned := group("aggregator")) else None,
+        corrections=card.settings.corrections,
     )
 
 

@@ -12,7 +12,7 @@ from modeling import ranks
 from modeling.batching import Batch
 from modeling.devices import in_bf16
 from modeling.engine import Floats
-from modeling.model import Aggregator, Centres, Model, Transfer
+from modeling.model import Aggregator, Centres, Model, Transfer, as_set
 from modeling.scoring import Fusion, fuse
 
 
@@ -36,6 +36,7 @@ class TransferModule(nn.Module):
         self.scale: float = width**-0.5
         nn.init.zeros_(self.output.weight)
         nn.init.zeros_(self.output.bias)
+        self.requires_grad_(settings.transfer)
 
     def forward(self, vectors: Tensor) -> Tensor:
         own = functional.normalize(vectors[ranks.share_of(len(vectors))])
@@ -86,8 +87,7 @@ class Network(nn.Module):
         self.image_transfer = TransferModule(self.means.shape[1], settings)
         # Subtracting the means helps long posts and hurts captions, so its strength is learned.
         self.centring = nn.Parameter(torch.ones(len(self.means), 1))
-        start = torch.tensor([untrained.fusion.written, untrained.fusion.lexical])
-        self.log_weights = nn.Parameter(start.log())
+        self.log_weights = nn.Parameter(_log_weights(untrained.fusion))
         has_frames = untrained.reference_images.frames is not None
         self.attention = nn.Parameter(torch.zeros(self.means.shape[1])) if has_frames else None
 
@@ -101,8 +101,9 @@ class Network(nn.Module):
         """Take over all that a trained model has learned."""
         assert earlier.text_transfer and earlier.image_transfer
         tensor, sample = self.means.new_tensor, self._untrained
-        self.means.copy_(torch.stack(list(map(tensor, earlier.centres))))
-        self.log_weights.copy_(tensor([earlier.fusion.written, earlier.fusion.lexical]).log())
+        if earlier.corrections and self.settings.corrections:
+            self.means.copy_(torch.stack(list(map(tensor, earlier.centres))))
+        self.log_weights.copy_(_log_weights(earlier.fusion))
         if self.attention is not None and earlier.aggregator:
             self.attention.copy_(tensor(earlier.aggregator.attention))
         texts, images = (
@@ -133,8 +134,8 @@ class Network(nn.Module):
         images = self.embed_images(batch.images)
 
         signals = (texts @ writing.T, batch.lexical, batch.has_writing)
-        fusion = Fusion(*self.log_weights.exp())
-        unrelated = ~batch.related & written
+        fusion = as_set(Fusion(*self.log_weights.exp()), self.settings)
+        unrelated = ~batch.related & written & self.settings.corrections
         neutral = (fuse(fusion, 0, *signals) * unrelated).sum() / unrelated.sum().clamp(min=1)
         scores = fuse(fusion._replace(neutral=neutral), texts @ images.T, *signals)
         return Compared(texts, images, scores)
@@ -145,7 +146,7 @@ class Network(nn.Module):
             centres=Centres(*_to_numpy(self.centring * self.means)),
             text_transfer=self.text_transfer.fold(),
             image_transfer=self.image_transfer.fold(),
-            fusion=Fusion(*self.log_weights.exp().tolist()),
+            fusion=as_set(Fusion(*self.log_weights.exp().tolist()), self.settings),
             aggregator=None if self.attention is None else Aggregator(_to_numpy(self.attention)),
         ).calibrated()
 
@@ -158,6 +159,12 @@ class _Centres(NamedTuple):
     text: Tensor
     image: Tensor
     writing: Tensor
+
+
+def _log_weights(fusion: Fusion) -> Tensor:
+    """A signal that was switched off starts from its usual weight, since zero could never grow."""
+    usual = Fusion()
+    return torch.tensor([fusion.written or usual.written, fusion.lexical or usual.lexical]).log()
 
 
 def _in_bf16(layer: nn.Module, rows: Tensor) -> Tensor:

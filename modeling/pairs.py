@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -101,6 +101,10 @@ class Pairs:
         of_texts = _marked(texts, groups, (len(self.texts), count))
         return of_texts @ _marked(groups, images, (count, len(self.images)))
 
+    def paired(self) -> "Pairs":
+        """The other posts count only for the statistics, and need no views."""
+        return self.only([entry for entry in self.entries if entry.positives])
+
     def only(self, entries: Sequence[Entry], dropped: int = 0) -> "Pairs":
         texts, images = _keys(entries)
         return Pairs(
@@ -142,17 +146,22 @@ class Splits:
         self.entries = self.by_kind["image"]
 
     def load(
-        self, backbone: Backbone, held_out: Split, max_posts: int, kind: Kind = "image"
+        self,
+        backbone: Backbone,
+        held_out: Split,
+        max_posts: int,
+        kind: Kind = "image",
+        has_pair: Callable[[Entry], bool] = lambda entry: entry.positives > 0,
     ) -> tuple[Pairs, Pairs]:
         """The posts that a model is fitted on, and the held-out ones that may judge it."""
         if kind not in self.by_kind:
             raise InputError(f"no prepared post has readable {kind}")
         entries = self.by_kind[kind]
         training = [entry for entry in entries if entry.split == "train"]
-        has_pairs = any(entry.positives for entry in training)
-        fitted = _sample(training if has_pairs else entries, max_posts)
-        candidates = [entry for entry in entries if entry.split == held_out and entry.positives]
-        candidates = _sample(candidates, MAX_HELD_OUT[held_out])
+        has_pairs = any(map(has_pair, training))
+        fitted = _sample(training if has_pairs else entries, max_posts, has_pair)
+        candidates = [entry for entry in entries if entry.split == held_out and has_pair(entry)]
+        candidates = _sample(candidates, MAX_HELD_OUT[held_out], has_pair)
         both = self.features(backbone, [*fitted, *candidates], kind)
         fitting, judging = replace(both.only(fitted), matches_classes=False), both.only(candidates)
         kept = self._unseen(judging, fitting, kind) if has_pairs else candidates
@@ -218,9 +227,9 @@ def _marked(rows: Ints, columns: Ints, shape: tuple[int, int]) -> Any:
     return sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), shape)
 
 
-def _sample(entries: Iterable[Entry], size: int) -> list[Entry]:
+def _sample(entries: Iterable[Entry], size: int, has_pair: Callable[[Entry], bool]) -> list[Entry]:
     """Pairs first; ids are hashes, so the lowest are a fair sample that changes little."""
-    return sorted(heapq.nsmallest(size, entries, key=lambda entry: (not entry.positives, entry.id)))
+    return sorted(heapq.nsmallest(size, entries, key=lambda entry: (not has_pair(entry), entry.id)))
 
 
 def _keys(entries: Sequence[Entry]) -> tuple[list[str], list[str]]:

@@ -11,10 +11,11 @@ from corpus.settings import BackboneSettings, TrainSettings
 from corpus.snapshots import Snapshot
 from corpus.units import Tally
 from corpus.workspace import Writer
+from modeling.backbone_stage import tune_backbone
 from modeling.checkpoints import Checkpoints, drop_checkpoints
 from modeling.curves import Curves
 from modeling.earlier import Earlier
-from modeling.fine_tuned import FineTuned, made_once
+from modeling.fine_tuned import made_once
 from modeling.metrics import Metrics, measure
 from modeling.model import Model
 from modeling.model_unit import (
@@ -26,12 +27,11 @@ from modeling.model_unit import (
     read_card,
     read_model,
 )
+from modeling.obstacles import MIN_VALIDATION_POSTS, obstacle_to_training
 from modeling.pairs import Pairs, Splits
 from modeling.retraining import VERSION, corpus_size
 from modeling.variants import Fill, VariantSource
 from modeling.weights import Backbone, audio_encoder_folder, backbone_folder
-
-MIN_VALIDATION_POSTS = 5
 
 Encode = Callable[[Backbone, Sequence[str]], Tally]
 """Fills the feature cache for some shards."""
@@ -49,13 +49,10 @@ def model_name(
     return name
 
 
-def _paired(pairs: Pairs) -> Pairs:
-    """The others count only for the statistics, and need no views."""
-    return pairs.only([entry for entry in pairs.entries if entry.positives])
-
-
-def _statistics_only(pairs: Pairs, validation: Pairs) -> tuple[Model, Metrics | None]:
-    model = Model.fit(pairs.texts, pairs.images)
+def _statistics_only(
+    pairs: Pairs, validation: Pairs, settings: TrainSettings
+) -> tuple[Model, Metrics | None]:
+    model = Model.fit(pairs.texts, pairs.images, settings)
     can_judge = len(validation.entries) >= MIN_VALIDATION_POSTS
     return model, measure(model, validation) if can_judge else None
 
@@ -126,7 +123,9 @@ class Training:
         if backbone.fine_tuning:
             tally += self._encode(backbone, self._shards)
         if self._settings.fine_tune != "none":
-            make = partial(self._fine_tune, backbone)
+            checkpoints = Checkpoints(self._models.store, digest(self._name, "fine-tuning"))
+            source = self._variants(backbone)
+            make = partial(tune_backbone, source, self._splits, self._settings, checkpoints)
             further = made_once(self._models.store, digest(self._name, "fine-tuned"), make)
             fine_tuned = further._replace(weights=further.weights or fine_tuned.weights)
             backbone = fine_tuned.applied_to(self._backbone)
@@ -154,30 +153,19 @@ class Training:
         commit_model(self._models, self._name, card, fitted, fine_tuned, earlier.fitted_on)
         return tally
 
-    def _fine_tune(self, backbone: Backbone) -> FineTuned:
-        """On the images, or else on the videos. Sounds have an encoder of their own."""
-        for kind in (kind for kind in self._splits.by_kind if kind != "audio"):
-            pairs, validation = self._splits.load(backbone, "val", self._settings.max_posts, kind)
-            if not self._obstacle(pairs, validation, kind):
-                from modeling.fine_tuning import fine_tune
-
-                checkpoints = Checkpoints(self._models.store, digest(self._name, "fine-tuning"))
-                source, paired = self._variants(backbone), _paired(pairs)
-                return fine_tune(source, kind, paired, validation, self._settings, checkpoints)
-        return FineTuned(summary="too few pairs with images or videos to fine-tune the backbone")
-
     def _variants(self, backbone: Backbone) -> VariantSource:
         return VariantSource(self._writer.workspace, self._shards, backbone, self._fill)
 
     def _fit(self, kind: Kind, backbone: Backbone, earlier: Model | None) -> Fitted:
         pairs, validation = self._splits.load(backbone, "val", self._settings.max_posts, kind)
-        model, metrics = untrained, baseline = _statistics_only(pairs, validation)
+        model, metrics = untrained, baseline = _statistics_only(pairs, validation, self._settings)
         if backbone.fine_tuning:
             untrained, baseline = _statistics_only(
-                *self._splits.load(backbone.pretrained, "val", self._settings.max_posts, kind)
+                *self._splits.load(backbone.pretrained, "val", self._settings.max_posts, kind),
+                self._settings,
             )
         epoch, curves = 0, Curves()
-        if obstacle := self._obstacle(pairs, validation, kind):
+        if obstacle := obstacle_to_training(self._splits, kind, pairs, validation, self._settings):
             summary = f"{obstacle}: fitted the corpus statistics only"
         else:
             from modeling.training import Candidate, fit
@@ -187,7 +175,7 @@ class Training:
             what = "fine-tuned backbone" if backbone.fine_tuning else "untrained model"
             name = self._name if kind == "image" else digest(self._name, kind)
             checkpoints = Checkpoints(self._models.store, name)
-            paired = _paired(pairs)
+            paired = pairs.paired()
             variants = self._variants(backbone).load(paired, kind, self._settings)
             best = fit(start, paired, validation, self._settings, checkpoints, variants, earlier)
             epoch, model, metrics, curves = best
@@ -212,16 +200,6 @@ class Training:
         )
         keys = {*(entry.id for entry in pairs.entries), *pairs.image_keys}
         return Fitted(model, untrained, outcome, keys, curves)
-
-    def _obstacle(self, pairs: Pairs, validation: Pairs, kind: Kind) -> str | None:
-        posts = sum(entry.split == "train" and entry.positives > 0 for entry in pairs.entries)
-        if not any(entry.positives for entry in self._splits.by_kind[kind]):
-            return f"there are no {kind}–text pairs"
-        if posts < self._settings.min_posts:
-            return f"{posts} training posts have pairs, under train.min_posts"
-        if len(validation.entries) < MIN_VALIDATION_POSTS:
-            return f"under {MIN_VALIDATION_POSTS} posts with pairs are in the val split"
-        return None
 
     def _passes_gate(self, card: Card) -> bool:
         """For no kind worse than the untrained model or the one in use. A first model passes."""

@@ -20,11 +20,13 @@ BACKBONE_FILES = ["*.json", "*.txt", "*.model", "*.safetensors"]
 OLDER_WEIGHT_FILES = ["pytorch_model*.bin"]
 BACKBONE_SETTING, AUDIO_SETTING = "backbone.name", "media.audio_encoder"
 TEXT_EXPERT, IMAGE_EXPERT = "train.text_expert", "train.image_expert"
+WORD_MODEL = "train.word_model"
 ROLES = {
     BACKBONE_SETTING: "backbone",
     AUDIO_SETTING: "audio encoder",
     TEXT_EXPERT: "text expert",
     IMAGE_EXPERT: "image expert",
+    WORD_MODEL: "word model",
 }
 OCR_REPOSITORY = "PaddlePaddle/PP-OCRv6_small_{part}_onnx"
 OCR_FILES = ["inference.onnx", "inference.yml"]
@@ -81,6 +83,12 @@ def find_experts(settings: TrainSettings) -> dict[str, Backbone]:
     names = {TEXT_EXPERT: settings.text_expert, IMAGE_EXPERT: settings.image_expert}
     asked = names if settings.method == "soft-margin" else {}
     return {setting: find_expert(name, setting) for setting, name in asked.items() if name}
+
+
+def find_word_model(settings: TrainSettings) -> Backbone | None:
+    """None unless the linear embedding layer is to be trained."""
+    is_needed = settings.fine_tune == "embedding"
+    return _find(settings.word_model, None, WORD_MODEL) if is_needed else None
 
 
 def find_again(recorded: Backbone, settings: BackboneSettings) -> Backbone:
