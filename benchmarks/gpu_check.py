@@ -37,7 +37,7 @@ from modeling.fine_tuning import FineTuner, Material
 from modeling.learner import Candidate, Learner
 from modeling.metrics import measure
 from modeling.model import Model
-from modeling.originals import Originals
+from modeling.originals import Originals, inputs_in
 from modeling.pairs import Splits
 from modeling.torch_engine import MAX_TOKENS, TorchEngine
 from modeling.towers import READERS, Towers
@@ -89,6 +89,8 @@ class Bench:
         shards = encode_in(workspace, settings, self.backbone)
         pairs, _ = Splits(workspace, shards).load(self.backbone, "val", settings.train.max_posts)
         self.originals = Originals.of(pairs, "image", workspace.shards, shards)
+        self.texts: list[Any] = inputs_in(self.originals.texts)
+        self.pictures: list[Any] = inputs_in(self.originals.images)
         untrained = Model.fit(pairs.texts, pairs.images)
         self._start = Candidate(0, untrained, measure(untrained, pairs))
         self.batches = Batches(pairs, untrained, self.settings)
@@ -110,8 +112,8 @@ def verdict(name: str, finding: str, passes: bool) -> bool:
 def check_encoding(bench: Bench) -> bool:
     def encode(device: torch.device) -> Any:
         encoder = Encoder(TorchEngine.of(bench.backbone, cores(), device))
-        images = encoder.images(own[0].read() for own in bench.originals.pictures[:16])
-        return np.concatenate([images, encoder.texts(bench.originals.texts[:16])])
+        images = encoder.images(picture.read() for picture in bench.pictures[:16])
+        return np.concatenate([images, encoder.texts(bench.texts[:16])])
 
     least = (encode(bench.device) * encode(CPU)).sum(axis=1).min()
     return verdict("encoding, fp16", f"least cosine {least:.5f}", least >= MIN_VECTOR_COSINE)
@@ -182,22 +184,22 @@ def own_speed(bench: Bench, is_preloaded: bool) -> float:
     step = partial(tuner.descend, bench.batches)
     if not is_preloaded:
         return samples_per_second(step, bench.settings.batch_size)
-    chunk = [own[0].read for own in bench.originals.pictures[: bench.settings.chunk_size]]
-    ready = tuner.towers.pixels(chunk)["pixel_values"]
+    chunk = bench.pictures[: bench.settings.chunk_size]
+    ready = tuner.towers.pixels(chunk)["pixel_values"].to(bench.device)
     with patch.object(tuner.towers, "pixels", lambda some: {"pixel_values": ready[: len(some)]}):
         return samples_per_second(step, bench.settings.batch_size)
 
 
 def plain_speed(bench: Bench) -> float:
     """The same weights are trained on the same files, in one pass and with the model's own loss."""
-    model = Towers(bench.backbone, bench.settings, bench.device).model
+    model = Towers(TorchEngine.of(bench.backbone, cores(), bench.device), bench.settings).model
     tokenizer = transformers.AutoTokenizer.from_pretrained(bench.backbone.name)
     processor = transformers.AutoImageProcessor.from_pretrained(bench.backbone.name)
     optimiser = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], 1e-5)
 
     def collate(links: list[Any]) -> dict[str, Tensor]:
-        texts = [bench.originals.texts[text].body for text, _, _ in links]
-        images = [bench.originals.pictures[image][0].read() for _, image, _ in links]
+        texts = [bench.texts[text].body for text, _, _ in links]
+        images = [bench.pictures[image].read() for _, image, _ in links]
         tokens = tokenizer(texts, padding="max_length", max_length=MAX_TOKENS, return_tensors="pt")
         return {"input_ids": tokens["input_ids"], **processor(images, return_tensors="pt")}
 

@@ -32,6 +32,8 @@ PROBE_TEXTS = ["图", "2026 年 Campus 学术报告会，欢迎参加。", "a re
 def convert(backbone: Backbone, target: Path) -> str | None:
     """Fill `target` for OpenVinoEngine. Returns the reason if this backbone must stay on torch."""
     reference = TorchEngine.of(backbone, cores(), torch.device("cpu"))
+    if reference.word_layer:
+        return "it has a linear embedding layer"
     try:
         _export(reference, target)
         cosines = (_probe(OpenVinoEngine(target, cores())) * _probe(reference)).sum(axis=1)
@@ -106,5 +108,5 @@ def _probe_images() -> list[Image.Image]:
 
 def _probe(engine: Engine) -> Floats:
     windows = [engine.tokenise(text)[: engine.layout.room] for text in PROBE_TEXTS]
-    texts = engine.encode_tokens(*engine.layout.pack(windows))
+    texts = engine.encode_windows(windows)
     return normalise(np.concatenate([texts, engine.encode_images(_probe_images())]))

@@ -19,8 +19,8 @@ from corpus.errors import InputError
 from corpus.machine import cache_folder
 from corpus.records import Text
 from corpus.spelling import simplify
-from modeling.engine import Engine, Floats, normalise
-from modeling.weights import Backbone, backbone_folder
+from modeling.engine import Engine, Floats, Window, normalise
+from modeling.weights import Backbone, backbone_folder, fine_tuning_folder
 
 VERSION = 1
 MAX_WINDOWS = 16
@@ -39,28 +39,26 @@ class Encoder:
     def texts(self, texts: Sequence[Text]) -> Floats:
         """A text's vector is its title's plus the mean of its body's windows."""
         parts = list(map(self.windows_of, texts))
-        layout = self.engine.layout
-        encoded = iter(
-            self._in_batches(
-                lambda windows: self.engine.encode_tokens(*layout.pack(windows)),
-                (window for text in parts for part in text for window in part),
-            )
-        )
+        windows = (window for text in parts for part in text for window in part)
+        encoded = iter(self._in_batches(self.engine.encode_windows, windows))
         pooled = [
             np.sum([np.mean(list(islice(encoded, len(part))), axis=0) for part in text], axis=0)
             for text in parts
         ]
         return normalise(np.stack(pooled))
 
-    def windows_of(self, text: Text) -> list[list[list[int]]]:
+    def windows_of(self, text: Text) -> list[list[Window]]:
         """The tokens of each window of its title and of its body."""
         return [self._windows(part) for part in text if part.strip()] or [[[]]]
 
-    def _windows(self, text: str) -> list[list[int]]:
-        """Equal stretches that each fit the encoder; of a very long text, an even sample."""
-        layout = self.engine.layout
+    def spelled(self, text: str) -> str:
+        """As the engine is given it."""
         plain = " ".join(simplify(text).split())
-        tokens = self.engine.tokenise(plain.lower() if layout.lower_case else plain)
+        return plain.lower() if self.engine.layout.lower_case else plain
+
+    def _windows(self, text: str) -> list[Window]:
+        """Equal stretches that each fit the encoder; of a very long text, an even sample."""
+        layout, tokens = self.engine.layout, self.engine.tokenise(self.spelled(text))
         count = max(1, -(-len(tokens) // layout.room))
         edges = [len(tokens) * number // count for number in range(count + 1)]
         kept = min(count, MAX_WINDOWS)
@@ -91,7 +89,7 @@ def tuned_folder(backbone: Backbone, engine: str) -> Path | None:
     if engine == "torch" or uses_gpu(engine):
         return None
     name = digest(backbone.fingerprint, VERSION, version("openvino"), platform.machine())
-    folder = cache_folder("openvino") / name
+    folder = (fine_tuning_folder(backbone) or cache_folder("openvino")) / name
     if not folder.exists():
         with FileLock(folder.with_suffix(".lock")):
             if not folder.exists():

@@ -1,7 +1,7 @@
 """What an engine that runs a backbone must offer."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,8 @@ from corpus.records import Document
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
+Window = Sequence[Any]
+"""Token ids or, for an engine with a linear embedding layer, words."""
 
 
 class TokenLayout(Document):
@@ -42,10 +44,10 @@ class Engine(Protocol):
     layout: TokenLayout
     batch_size: int
 
-    def tokenise(self, text: str) -> list[int]:
-        """Token ids, with no special tokens added."""
+    def tokenise(self, text: str) -> Window:
+        """With no special tokens added."""
 
-    def encode_tokens(self, ids: Ints, mask: Ints) -> Floats: ...
+    def encode_windows(self, windows: Sequence[Window]) -> Floats: ...
 
     def encode_images(self, images: Sequence[Image.Image]) -> Floats: ...
 

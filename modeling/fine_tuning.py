@@ -1,34 +1,42 @@
-"""Fine-tune the backbone itself, by LoRA or in full, with any method's loss and the one loop.
+"""Fine-tune the backbone itself, or a layer before it, with any method's loss and the one loop.
 
 The transfer modules rest meanwhile. They are trained afterwards, on the new backbone's features.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from corpus.records import Kind
+from corpus.machine import cores
+from corpus.records import Kind, Text
 from corpus.settings import TrainSettings
 from modeling.augmentation import augment_text, random_for
 from modeling.batching import Batch, Batches
 from modeling.checkpoints import Checkpoints
-from modeling.engine import Ints, normalise
+from modeling.encoder import Encoder
+from modeling.engine import Floats, normalise
 from modeling.fine_tuned import FineTuned
+from modeling.first_layer import first_layer
 from modeling.learner import Candidate, Learner
 from modeling.metrics import Metrics, measure
 from modeling.model import Model
-from modeling.originals import Originals
+from modeling.originals import Input, Original, Originals, Picture, inputs_in
 from modeling.pairs import Pairs
+from modeling.torch_engine import TorchEngine
 from modeling.towers import Towers
 from modeling.training import learn
 from modeling.variants import VariantSource
 from modeling.weights import Backbone, fine_tuning_file
 
-USUAL_RATES = {"lora": 3e-4, "full": 1e-5}
+USUAL_RATES = {"embedding": 1e-4, "lora": 3e-4, "full": 1e-5}
+POSTS_FOR_CENTRES = 64
+CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,8 @@ class Material:
     backbone: Backbone
     training: Originals
     validation: Originals
+    layer: bytes | None = None
+    """The weights of a linear embedding layer that the backbone does not have yet."""
 
 
 def fine_tune(
@@ -46,26 +56,54 @@ def fine_tune(
     settings: TrainSettings,
     checkpoints: Checkpoints,
 ) -> FineTuned:
-    """Without weights, unless an epoch beats the backbone that it starts from."""
-    shards = source.workspace.shards
-    originals = (Originals.of(one, kind, shards, source.shards) for one in (pairs, validation))
-    material = Material(source.backbone, *originals)
-    variants = source.load(pairs, kind, settings.model_copy(update={"views": 0}))
-    untrained = Model.fit(pairs.texts, pairs.images)
-    start = Candidate(0, untrained, _measure_by_itself(validation))
+    """If no epoch beats where it starts, the backbone stays as it is, but for a new layer."""
+
+    def originals(some: Pairs) -> Originals:
+        return Originals.of(some, kind, source.workspace.shards, source.shards)
+
+    material = Material(source.backbone, originals(pairs), originals(validation))
+    untrained = Model.fit(pairs.texts, pairs.images, settings)
+    what, at_start = "the backbone", validation
+    notes: list[str] = []
+    if settings.fine_tune == "embedding":
+        engine = TorchEngine.of(source.backbone, cores())
+        layer, notes = first_layer(engine, material.training, settings)
+        material, what = replace(material, layer=layer), "the layer"
+        # The cached features of texts were made without the layer.
+        encoder, sample = Encoder(engine), pairs.only(pairs.entries[:POSTS_FOR_CENTRES])
+        at_start = reencoded(validation, material.validation, encoder, (Text,))
+        if settings.corrections:
+            sample = reencoded(sample, originals(sample), encoder, (Text,))
+            centres = Model.fit(sample.texts, sample.images).centres
+            untrained = replace(untrained, centres=centres._replace(image=untrained.centres.image))
+        del engine, encoder
+    start = Candidate(0, untrained, _measure_by_itself(at_start, settings))
+    is_across = settings.fine_tune_on == "pairs"
+    experts = (
+        source.load(pairs, kind, settings.model_copy(update={"views": 0})) if is_across else None
+    )
     settings = settings.model_copy(update={"epochs": settings.fine_tune_epochs})
-    batches = Batches(pairs, untrained, settings, variants)
+    batches = Batches(pairs, untrained, settings, experts)
     make = partial(FineTuner, material, start, settings)
     tuner = learn(make, batches, validation, settings, checkpoints)
     best, before = tuner.outcome, f"{start.validation.mean_recall:.1f}"
-    if not best.epoch:
-        summary = f"no epoch of fine-tuning beat the backbone's {before}: kept the backbone"
-        return FineTuned(None, summary, best.curves)
-    after = f"{best.validation.mean_recall:.1f}"
-    summary = (
-        f"fine-tuning raised the backbone's mean recall on validation from {before} to {after}"
-    )
-    return FineTuned(tuner.best_weights(), summary, best.curves)
+    tuning = "fine-tuning" if is_across else f"fine-tuning on {settings.fine_tune_on}"
+    if best.epoch:
+        weights: bytes | None = tuner.best_weights()
+        after = f"{best.validation.mean_recall:.1f}"
+        notes.append(f"{tuning} raised {what}'s mean recall on validation from {before} to {after}")
+    else:
+        weights = material.layer and _on_top_of(source.backbone, material.layer)
+        notes.append(f"no epoch of {tuning} beat {what}'s {before}: kept {what}")
+    return FineTuned(weights, "; ".join(notes), best.curves)
+
+
+def fitted_layer_alone(source: VariantSource, posts: Pairs, settings: TrainSettings) -> FineTuned:
+    """Least squares need no pairs."""
+    originals = Originals.of(posts, "image", source.workspace.shards, source.shards)
+    layer, notes = first_layer(TorchEngine.of(source.backbone, cores()), originals, settings)
+    summary = "; ".join([*notes, "too few pairs with images or videos to train the layer"])
+    return FineTuned(layer and _on_top_of(source.backbone, layer), summary)
 
 
 class FineTuner(Learner):
@@ -76,17 +114,30 @@ class FineTuner(Learner):
     ) -> None:
         self._material = material
         self._settings = settings
-        self._width = len(start.model.centres.text)
+        # Before a frozen image encoder, the cached features will do.
+        self._changing = (Text,) if settings.fine_tune == "embedding" else (Text, Picture)
+        self._plans: dict[int, dict[str, list[Input]]] = {}
         torch.manual_seed(settings.seed)
-        self.towers = Towers(material.backbone, settings, device)
+        engine = TorchEngine.of(material.backbone, torch.get_num_threads(), device)
+        if material.layer:
+            engine.load(safetensors.torch.load(material.layer))
+        self.towers = Towers(engine, settings)
         super().__init__(start, settings, device)
 
     def best_weights(self) -> bytes:
         self._load(self._best_state)
-        earlier = fine_tuning_file(self._material.backbone)
-        weights = safetensors.torch.load_file(earlier) if earlier else {}
-        weights |= {name: t.detach().cpu() for name, t in self.towers.changed_weights().items()}
-        return safetensors.torch.save(weights)
+        changed = {name: t.detach().cpu() for name, t in self.towers.changed_weights().items()}
+        return _on_top_of(self._material.backbone, self._material.layer, changed)
+
+    def descend(self, batches: Batches) -> float:
+        """The next batch's pictures are read while this one is at work."""
+        steps = range(self.step, min(self.step + 2, batches.count))
+        self._plans = {
+            step: self._plans.get(step) or self._plan(batches.batch(step, CPU), step)
+            for step in steps
+        }
+        self.towers.prefetch(_all(Picture, plan) for plan in self._plans.values())
+        return super().descend(batches)
 
     def _layers(self) -> tuple[dict[str, nn.Parameter], float]:
         for transfer in (self.network.text_transfer, self.network.image_transfer):
@@ -95,52 +146,95 @@ class FineTuner(Learner):
         rate = self._settings.fine_tune_rate or USUAL_RATES[self._settings.fine_tune]
         return {name: p for name, p in named if p.requires_grad}, rate
 
-    def _backward(self, batch: Batch) -> Tensor:
+    def _plan(self, batch: Batch, step: int) -> dict[str, list[Input]]:
+        """What the backbone must encode, by the batch's field. The rest stays as it is cached."""
         # Views are made afresh for each batch, since nothing could be cached.
-        first, second = (2 * self.step, 2 * self.step + 1) if self._settings.views else (None, None)
+        first, second = (2 * step, 2 * step + 1) if self._settings.views else (None, None)
         rows, originals = batch.rows, self._material.training
-        texts, images = self._texts(rows.texts, first), self._images(rows.images, first)
-        written = batch.has_writing.bool()
-        writing = torch.zeros_like(batch.writing)
-        if with_writing := [originals.writing[row] for row in rows.images[written.cpu().numpy()]]:
-            writing[written] = self.towers.texts(with_writing, self._width)
-        batch = batch._replace(texts=texts, images=images, writing=writing)
+        fields = {
+            "texts": (originals.texts, rows.texts, first),
+            "images": (originals.images, rows.images, first),
+        }
+        if batch.has_writing.any():
+            fields["writing"] = (originals.writing, rows.images, None)
         if self.network.uses_second_views:
-            batch = batch._replace(
-                second_texts=self._texts(rows.second_texts, second),
-                second_images=images if second is None else self._images(rows.images, second),
-            )
-        loss = super()._backward(batch)
+            fields["second_texts"] = (originals.texts, rows.second_texts, second)
+            fields["second_images"] = (originals.images, rows.images, second)
+        return {
+            field: [self._view(one, view) for row in chosen for one in side[row]]
+            for field, (side, chosen, view) in fields.items()
+            if isinstance(side[0][0], self._changing)
+        }
+
+    def _view(self, one: Input, view: int | None) -> Input:
+        if view is None:
+            return one
+        if isinstance(one, Picture):
+            return replace(one, view=view)
+        return augment_text(one, random_for(one.key, view), self._settings.synonyms)
+
+    def _backward(self, batch: Batch) -> Tensor:
+        plan = self._plans[self.step]
+        changes: dict[str, Any] = {}
+        encoders: dict[type, Callable[[Any], Tensor]] = {
+            Text: self.towers.texts,
+            Picture: self.towers.images,
+        }
+        for kind, encode in encoders.items():
+            if sizes := {f: len(own) for f, own in plan.items() if isinstance(own[0], kind)}:
+                parts = torch.split(encode(_all(kind, plan)), list(sizes.values()))
+                for field, vectors in zip(sizes, parts, strict=True):
+                    are_frames = getattr(batch, field).ndim == 3
+                    shape = (len(batch.related), -1, vectors.shape[1])
+                    changes[field] = vectors.view(shape) if are_frames else vectors
+        if self._settings.fine_tune_on != "pairs":  # one post's first may be another's second
+            same = [[left == right for right in plan["images"]] for left in plan["texts"]]
+            changes["related"] = batch.related | batch.related.new_tensor(same)
+        loss = super()._backward(batch._replace(**changes))
         self.towers.backward()
         return loss
 
-    def _texts(self, rows: Ints, view: int | None) -> Tensor:
-        texts = [self._material.training.texts[row] for row in rows]
-        if view is not None:
-            synonyms = self._settings.synonyms
-            texts = [augment_text(text, random_for(text.key, view), synonyms) for text in texts]
-        return self.towers.texts(texts, self._width)
-
-    def _images(self, rows: Ints, view: int | None) -> Tensor:
-        pictures = self._material.training.pictures
-        reads = [partial(stored.read, view) for row in rows for stored in pictures[row]]
-        vectors = self.towers.images(reads, self._width)
-        is_video = self.network.attention is not None
-        return vectors.view(len(rows), -1, self._width) if is_video else vectors
-
     def _measure(self, validation: Pairs) -> Metrics:
         encoder, originals = self.towers.encoder, self._material.validation
-        parts = encoder.images(stored.read() for own in originals.pictures for stored in own)
-        vectors = normalise(parts.reshape(len(originals.pictures), -1, self._width).mean(axis=1))
-        written = np.flatnonzero(validation.images.has_terms)
-        writing = np.zeros_like(vectors)
-        if len(written):
-            writing[written] = encoder.texts([originals.writing[row] for row in written])
-        texts = replace(validation.texts, vectors=encoder.texts(originals.texts))
-        images = replace(validation.images, vectors=vectors, writing=writing, frames=None)
-        return _measure_by_itself(replace(validation, texts=texts, images=images))
+        encoded = reencoded(validation, originals, encoder, self._changing)
+        return _measure_by_itself(encoded, self._settings)
 
 
-def _measure_by_itself(validation: Pairs) -> Metrics:
+def _all(kind: type, plan: dict[str, list[Input]]) -> list[Any]:
+    return [one for inputs in plan.values() for one in inputs if isinstance(one, kind)]
+
+
+def reencoded(
+    pairs: Pairs, originals: Originals, encoder: Encoder, changing: tuple[type, ...]
+) -> Pairs:
+    """With the encoder's present vectors of the inputs of those types."""
+
+    def vectors(side: Sequence[Original], cached: Floats) -> Floats:
+        inputs: list[Any] = inputs_in(side)
+        if not (inputs and isinstance(inputs[0], changing)):
+            return cached
+        is_text = isinstance(inputs[0], Text)
+        parts = encoder.texts(inputs) if is_text else encoder.images(map(Picture.read, inputs))
+        return normalise(parts.reshape(len(side), -1, parts.shape[1]).mean(axis=1))
+
+    texts, images = pairs.texts, pairs.images
+    writing, written = np.zeros_like(images.vectors), np.flatnonzero(images.has_terms)
+    writing[written] = vectors([originals.writing[row] for row in written], writing[written])
+    texts = replace(texts, vectors=vectors(originals.texts, texts.vectors))
+    images = replace(images, vectors=vectors(originals.images, images.vectors), frames=None)
+    return replace(pairs, texts=texts, images=replace(images, writing=writing))
+
+
+def _measure_by_itself(validation: Pairs, settings: TrainSettings) -> Metrics:
     """The training split's means and references would have to be encoded again for each epoch."""
-    return measure(Model.fit(validation.texts, validation.images), validation)
+    return measure(Model.fit(validation.texts, validation.images, settings), validation)
+
+
+def _on_top_of(
+    backbone: Backbone, layer: bytes | None, changed: dict[str, Tensor] | None = None
+) -> bytes:
+    """All that differs from the pretrained backbone."""
+    earlier = fine_tuning_file(backbone)
+    weights = safetensors.torch.load_file(earlier) if earlier else {}
+    weights |= safetensors.torch.load(layer) if layer else {}
+    return safetensors.torch.save(weights | (changed or {}))

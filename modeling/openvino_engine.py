@@ -11,7 +11,7 @@ from PIL import Image
 from tokenizers import Tokenizer
 
 from corpus.records import Document
-from modeling.engine import Floats, Ints, TokenLayout
+from modeling.engine import Floats, TokenLayout, Window
 
 DESCRIPTION = "description.json"
 TOKENIZER = "tokenizer.json"
@@ -67,9 +67,9 @@ class OpenVinoEngine:
     def tokenise(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
 
-    def encode_tokens(self, ids: Ints, mask: Ints) -> Floats:
+    def encode_windows(self, windows: Sequence[Window]) -> Floats:
         graph = self._text_graph
-        return np.asarray(graph([ids, mask][: len(graph.inputs)])[0], np.float32)
+        return np.asarray(graph(self.layout.pack(windows)[: len(graph.inputs)])[0], np.float32)
 
     def encode_images(self, images: Sequence[Image.Image]) -> Floats:
         pixels = self._pixels.pack(images)

@@ -1,8 +1,7 @@
 """The texts and pictures behind some pairs, for a training that runs the backbone itself."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from PIL import Image
 
@@ -14,43 +13,56 @@ from modeling.augmentation import augment_image, random_for
 from modeling.pairs import Pairs
 
 
-class Stored(NamedTuple):
+@dataclass(frozen=True)
+class Picture:
     """An image or a frame, which stays in its shard until it is read."""
 
-    shard: Unit
+    shard: Unit = field(compare=False)
     kind: Kind
     part: Part
+    view: int | None = None
 
-    def read(self, view: int | None = None) -> Image.Image:
+    def read(self) -> Image.Image:
         key, offset, size = self.part
         image = decode(self.shard.read_parts(TARS[self.kind], {key: (offset, size)})[key])
-        return image if view is None else augment_image(image, random_for(key, view))
+        return image if self.view is None else augment_image(image, random_for(key, self.view))
+
+
+Input = Text | Picture
+Original = tuple[Input, ...]
+"""One text, one image, or a video's frames."""
 
 
 @dataclass(frozen=True)
 class Originals:
-    """Row for row with the pairs."""
+    """Row for row with the pairs. In pairs of one modality, `texts` and `images` are both of it."""
 
-    texts: list[Text]
-    pictures: list[list[Stored]]
-    """An image's one, or a video's frames."""
-    writing: list[Text]
+    texts: list[Original]
+    images: list[Original]
+    writing: list[Original]
 
     @classmethod
     def of(cls, pairs: Pairs, kind: Kind, shards: Units, names: Sequence[str]) -> "Originals":
-        texts = dict.fromkeys(pairs.text_keys, Text("", ""))
-        pictures: dict[str, list[Stored]] = {key: [] for key in pairs.image_keys}
-        writing = dict.fromkeys(pairs.image_keys, Text("", ""))
+        found: dict[str, Original] = dict.fromkeys([*pairs.text_keys, *pairs.image_keys], ())
+        writing: dict[str, Original] = dict.fromkeys(found, (Text("", ""),))
         for shard in (Shard(shards[name]) for name in names):
             for row in shard.texts.select(["key", "title", "body"]).to_pylist():
-                if row["key"] in texts:
-                    texts[row["key"]] = Text(row["title"], row["body"])
+                if row["key"] in found:
+                    found[row["key"]] = (Text(row["title"], row["body"]),)
             parts = shard.clips(kind)
             columns = ["sha256", "jpeg_sha256", "offset", "size", "ocr"]
             for row in shard.images.select(columns).to_pylist() if kind == "image" else ():
-                if (key := row["sha256"]) in pictures:
+                if (key := row["sha256"]) in found:
                     parts[key] = [Part(row["jpeg_sha256"], row["offset"], row["size"])]
-                    writing[key] = Text("", row["ocr"] or "")
-            for key in parts.keys() & pictures.keys():
-                pictures[key] = [Stored(shard.unit, kind, part) for part in parts[key]]
-        return cls(list(texts.values()), list(pictures.values()), list(writing.values()))
+                    writing[key] = (Text("", row["ocr"] or ""),)
+            for key in parts.keys() & found.keys():
+                found[key] = tuple(Picture(shard.unit, kind, part) for part in parts[key])
+        return cls(
+            [found[key] for key in pairs.text_keys],
+            [found[key] for key in pairs.image_keys],
+            [writing[key] for key in pairs.image_keys],
+        )
+
+
+def inputs_in(originals: Sequence[Original]) -> list[Input]:
+    return [one for original in originals for one in original]

@@ -1,6 +1,6 @@
 """Run any dual encoder that transformers loads, on the GPU when there is one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -13,8 +13,10 @@ from PIL import Image
 
 from corpus.errors import ModelUnavailableError
 from modeling.devices import best_device
-from modeling.engine import Floats, Ints, TokenLayout
-from modeling.weights import Backbone, backbone_folder, fine_tuning_file
+from modeling.engine import Floats, TokenLayout, Window
+from modeling.pretrained import load_pretrained
+from modeling.weights import WORD_MODEL_RECORD, Backbone, backbone_folder, fine_tuning_file
+from modeling.word_layer import LAYER, WordLayer, words_of
 
 # Dual encoders are trained on captions, whatever length their position table allows.
 MAX_TOKENS = 64
@@ -45,17 +47,18 @@ class TorchEngine:
         torch.set_num_threads(threads)
         self._threads = threads
         self._pool = ThreadPoolExecutor(threads)
-        self._device = device or best_device()
-        self.name = f"torch on {self._device.type}"
-        self.batch_size = 128 if self._device.type == "cuda" else 8
+        self.device = device or best_device()
+        self.name = f"torch on {self.device.type}"
+        self.batch_size = 128 if self.device.type == "cuda" else 8
         model, self.tokenizer, self.image_processor = _load(folder)
-        model.to(self._device).eval()
+        self.model = model.to(self.device).eval()
+        self.word_layer: WordLayer | None = None
         # SigLIP was trained on lower-case text with its padding in view, and fails without.
         is_siglip = model.config.model_type.startswith("siglip")
         self.image_tower = ImageTower(model)
         self.text_tower = TextTower(model, uses_mask=not is_siglip)
-        word, wrapped = self.tokenise("a"), self.tokenizer("a")["input_ids"]
-        start = wrapped.index(word[0])
+        word, wrapped = self.pieces("a"), self.tokenizer("a")["input_ids"]
+        self._any_token, start = word[0], wrapped.index(word[0])
         self.layout = TokenLayout(
             prefix=wrapped[:start],
             suffix=wrapped[start + len(word) :],
@@ -68,52 +71,71 @@ class TorchEngine:
     def of(cls, backbone: Backbone, threads: int, device: torch.device | None = None) -> Self:
         engine = cls(backbone_folder(backbone), threads, device)
         if file := fine_tuning_file(backbone):
-            weights = safetensors.torch.load_file(file)
-            model = engine.image_tower.model
-            if unknown := model.load_state_dict(weights, strict=False).unexpected_keys:
-                raise ModelUnavailableError(
-                    f"this version of transformers has no place for the fine-tuned {unknown[0]}"
-                )
+            engine.load(safetensors.torch.load_file(file))
         return engine
 
-    def tokenise(self, text: str) -> list[int]:
+    def load(self, weights: Mapping[str, torch.Tensor]) -> None:
+        """Some in place of its own, and perhaps a linear embedding layer."""
+        if WORD_MODEL_RECORD in weights:
+            self.word_layer = WordLayer(weights, self.device)
+            self.model.add_module(LAYER, self.word_layer)
+        if unknown := self.model.load_state_dict(weights, strict=False).unexpected_keys:
+            raise ModelUnavailableError(
+                f"this version of transformers has no place for the fine-tuned {unknown[0]}"
+            )
+
+    @property
+    def token_table(self) -> Any:
+        return self.model.text_model.get_input_embeddings()
+
+    def pieces(self, text: str) -> list[int]:
         encoded = self.tokenizer(text, add_special_tokens=False, split_special_tokens=True)
         return list(encoded["input_ids"])
 
-    def encode_tokens(self, ids: Ints, mask: Ints) -> Floats:
-        return self._run(self.text_tower, ids=torch.from_numpy(ids), mask=torch.from_numpy(mask))
+    def tokenise(self, text: str) -> Window:
+        return words_of(text) if self.word_layer else self.pieces(text)
+
+    def encode_windows(self, windows: Sequence[Window]) -> Floats:
+        return self._infer(self.run_windows, windows)
 
     def encode_images(self, images: Sequence[Image.Image]) -> Floats:
-        return self._run(self.image_tower, **self.pixels(images))
+        return self._infer(self.run_pixels, self.pixels(images))
+
+    def run_windows(self, windows: Sequence[Window]) -> torch.Tensor:
+        if self.word_layer is None:
+            return self._run_tokens(windows)
+        words = [word for window in windows for word in window]
+        with self.word_layer.standing_in(self.token_table, self._any_token, words):
+            return self._run_tokens([[self._any_token] * len(window) for window in windows])
+
+    def run_pixels(self, pixels: Mapping[str, torch.Tensor]) -> torch.Tensor:
+        moved = {name: value.to(self.device) for name, value in pixels.items()}
+        vectors: torch.Tensor = self.image_tower(**moved)
+        return vectors
 
     def pixels(self, images: Sequence[Image.Image]) -> dict[str, torch.Tensor]:
         # One core resizes pictures far more slowly than a GPU encodes them.
         share = -(-len(images) // self._threads)
         groups = [list(images[at : at + share]) for at in range(0, len(images), share)]
         parts = list(self._pool.map(partial(self.image_processor, return_tensors="pt"), groups))
-        return {
-            name: torch.cat([part[name].to(self._device) for part in parts]) for name in parts[0]
-        }
+        return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
 
-    def _run(self, tower: torch.nn.Module, **inputs: torch.Tensor) -> Floats:
-        on_gpu = self._device.type == "cuda"
-        with torch.inference_mode(), torch.autocast("cuda", torch.float16, enabled=on_gpu):
-            output = tower(**{name: value.to(self._device) for name, value in inputs.items()})
-        vectors: Floats = output.float().cpu().numpy()
+    def _run_tokens(self, windows: Sequence[Window]) -> torch.Tensor:
+        packed = (torch.from_numpy(one).to(self.device) for one in self.layout.pack(windows))
+        vectors: torch.Tensor = self.text_tower(*packed)
         return vectors
+
+    def _infer(self, run: Callable[[Any], torch.Tensor], inputs: Any) -> Floats:
+        on_gpu = self.device.type == "cuda"
+        with torch.inference_mode(), torch.autocast("cuda", torch.float16, enabled=on_gpu):
+            return run(inputs).float().cpu().numpy()
 
 
 def _load(folder: Path) -> tuple[Any, Any, Any]:
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     try:
-        model, loading = transformers.AutoModel.from_pretrained(
-            folder, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
-        )
+        model = load_pretrained(folder)
         if not (hasattr(model, "get_image_features") and hasattr(model, "get_text_features")):
             raise ValueError(f"{type(model).__name__} is not an image–text dual encoder")
-        if missing := sorted(loading["missing_keys"]):  # transformers would fill them at random
-            raise ValueError(f"it has no weights for {missing[0]}")
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         processor = transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
     except Exception as error:  # whichever library meets the bad file

@@ -2,15 +2,16 @@
 
 Gradient caching: encode the batch chunk by chunk without gradients, take the loss's gradient with
 respect to the vectors, then encode each chunk again and push its part of that gradient through.
+The last chunk keeps its activations instead, so a batch of one chunk is encoded once.
 """
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import Any, TypeVar
 
 import peft
 import torch
-from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
@@ -20,22 +21,27 @@ from corpus.settings import TrainSettings
 from modeling import ranks
 from modeling.devices import in_bf16
 from modeling.encoder import Encoder
+from modeling.originals import Picture
 from modeling.torch_engine import TorchEngine
-from modeling.weights import Backbone
+from modeling.word_layer import LAYER
 
 LORA_TARGETS = ["q_proj", "v_proj", "query", "value"]
+# How the names of the weights that may change begin, by `train.fine_tune_on`.
+TOWERS = {"pairs": ("",), "texts": ("text_", LAYER), "images": ("vision_", "visual_")}
 READERS = 8
+MAX_HELD = 512
+"""Of one batch's pictures. Any more are read when needed, once for each pass."""
 
-Picture = Callable[[], Image.Image]
-"""Read when needed, and the same each time, so that no more than a chunk is ever in memory."""
+Pixels = dict[str, Tensor]
+One = TypeVar("One")
 
 
 class Towers:
-    def __init__(self, backbone: Backbone, settings: TrainSettings, device: torch.device) -> None:
-        self._engine = TorchEngine.of(backbone, torch.get_num_threads(), device)
-        self.encoder = Encoder(self._engine)
+    def __init__(self, engine: TorchEngine, settings: TrainSettings) -> None:
+        self._engine = engine
+        self.encoder = Encoder(engine)
         # It stays in evaluation mode: with dropout, the two passes would differ.
-        self.model: Any = self._engine.image_tower.model
+        self.model = engine.model
         if settings.fine_tune == "lora":
             rank = settings.lora_rank
             config = peft.LoraConfig(r=rank, lora_alpha=rank, target_modules=LORA_TARGETS)
@@ -43,44 +49,59 @@ class Towers:
                 peft.inject_adapter_in_model(config, self.model).eval()
             except ValueError:
                 raise InputError(
-                    f"{backbone.name} has no attention layers that LoRA knows; "
+                    "the backbone has no attention layers that LoRA knows; "
                     'set train.fine_tune to "full"'
                 ) from None
-        self._device = device
+        is_layer = settings.fine_tune == "embedding"
+        starts = (LAYER,) if is_layer else TOWERS[settings.fine_tune_on]
+        for name, parameter in self.model.named_parameters():
+            parameter.requires_grad &= name.startswith(starts)
+        if not any(parameter.requires_grad for parameter in self.model.parameters()):
+            raise InputError(
+                f"train.fine_tune_on: the backbone has no encoder of {settings.fine_tune_on} "
+                "that can be fine-tuned by itself"
+            )
         self._chunk_size = settings.chunk_size
-        self._readers = ThreadPoolExecutor(READERS)
-        self._pending: list[tuple[Callable[[Any], Tensor], Sequence[Any], Tensor]] = []
+        self._readers, self._ahead = ThreadPoolExecutor(READERS), ThreadPoolExecutor(1)
+        self._held: dict[tuple[Picture, ...], Future[Pixels]] = {}
+        self._pending: list[tuple[Callable[[], Tensor], Tensor]] = []
 
-    def texts(self, texts: Sequence[Text], width: int) -> Tensor:
+    def texts(self, texts: Sequence[Text]) -> Tensor:
         """As `Encoder.texts`: the title's vector plus the mean of the body's windows."""
         windows = [
-            (row, 1 / len(part), window)
+            (row, 1 / len(part), tuple(window))
             for row, text in enumerate(texts)
             for part in self.encoder.windows_of(text)
             for window in part
         ]
         rows, shares, tokens = zip(*windows, strict=True)
-        vectors = self._cached(self._encode_tokens, tokens, width)
+        vectors = self._cached(self._engine.run_windows, tokens)
         weighted = vectors * vectors.new_tensor(shares)[:, None]
-        owners = torch.tensor(rows, device=self._device)
-        return functional.normalize(
-            vectors.new_zeros(len(texts), width).index_add(0, owners, weighted)
-        )
+        owners = torch.tensor(rows, device=vectors.device)
+        sums = vectors.new_zeros(len(texts), vectors.shape[1]).index_add(0, owners, weighted)
+        return functional.normalize(sums)
 
-    def images(self, pictures: Sequence[Picture], width: int) -> Tensor:
-        return self._cached(self._encode_pictures, pictures, width)
+    def images(self, pictures: Sequence[Picture]) -> Tensor:
+        return self._cached(self._run_pictures, pictures)
 
-    def pixels(self, pictures: Sequence[Picture]) -> dict[str, Tensor]:
-        return self._engine.pixels(list(self._readers.map(lambda read: read(), pictures)))
+    def prefetch(self, batches: Iterable[Sequence[Picture]]) -> None:
+        """Hold the pixels for these calls of `images`, and no others. They are read meanwhile."""
+        most = max(1, MAX_HELD // self._chunk_size)
+        chunks = [chunk for pictures in batches for chunk in self._own_chunks(pictures)[:most]]
+        self._held = {
+            chunk: self._held.get(chunk) or self._ahead.submit(self.pixels, chunk)
+            for chunk in dict.fromkeys(chunks)
+        }
+
+    def pixels(self, pictures: Sequence[Picture]) -> Pixels:
+        return self._engine.pixels(list(self._readers.map(Picture.read, pictures)))
 
     def backward(self) -> None:
         """Call it after the loss's own `backward`, which stops at the vectors."""
-        for encode, inputs, vectors in self._pending:
+        while self._pending:
+            encode, vectors = self._pending.pop()
             if vectors.grad is not None:
-                gradient = torch.split(vectors.grad, self._chunk_size)
-                for chunk, part in zip(self._chunks(inputs), gradient, strict=False):
-                    torch.autograd.backward(encode(chunk), part)
-        self._pending.clear()
+                torch.autograd.backward(encode(), vectors.grad)
 
     def changed_weights(self) -> dict[str, Tensor]:
         """Under the backbone's own names, with LoRA merged in."""
@@ -88,29 +109,40 @@ class Towers:
             f"{name}.weight": layer.get_base_layer().weight + layer.get_delta_weight("default")
             for name, layer in self.model.named_modules()
             if isinstance(layer, peft.tuners.lora.LoraLayer)
+            if layer.lora_B["default"].weight.requires_grad
         }
-        return merged or dict(self.model.named_parameters())
+        return merged or {name: p for name, p in self.model.named_parameters() if p.requires_grad}
 
-    def _cached(self, encode: Callable[[Any], Tensor], inputs: Sequence[Any], width: int) -> Tensor:
-        own = inputs[ranks.share_of(len(inputs))]
-        with torch.no_grad():
-            nothing = torch.zeros(0, width, device=self._device)
-            vectors = torch.cat([nothing, *map(encode, self._chunks(own))])
-        self._pending.append((encode, own, vectors.requires_grad_()))
-        return ranks.gather(vectors, len(inputs))
+    def _cached(self, run: Callable[[Any], Tensor], inputs: Sequence[Any]) -> Tensor:
+        """Equal inputs, such as a post's windows beside each of its images, are encoded once."""
+        chunks, rows = (
+            self._own_chunks(inputs),
+            {one: row for row, one in enumerate(dict.fromkeys(inputs))},
+        )
+        if chunks:
+            own = torch.cat([self._first_pass(run, chunk, chunk is chunks[-1]) for chunk in chunks])
+        else:  # it must still learn how wide a vector is, and take part in the backward pass
+            own = self._first_pass(run, inputs[:1], True)[:0]
+        return ranks.gather(own, len(rows))[[rows[one] for one in inputs]]
 
-    def _chunks(self, inputs: Sequence[Any]) -> list[Sequence[Any]]:
-        size = self._chunk_size
-        return [inputs[at : at + size] for at in range(0, len(inputs), size)]
+    def _first_pass(self, run: Callable[[Any], Tensor], chunk: Any, is_kept: bool) -> Tensor:
+        encode = partial(self._encode, run, chunk)
+        with torch.set_grad_enabled(is_kept):
+            encoded = encode()
+        vectors = encoded.detach().requires_grad_()
+        self._pending.append(((lambda: encoded) if is_kept else encode, vectors))
+        return vectors
 
-    def _encode_tokens(self, windows: Sequence[Sequence[int]]) -> Tensor:
-        ids, mask = map(torch.from_numpy, self._engine.layout.pack(windows))
-        return self._run(self._engine.text_tower, {"ids": ids, "mask": mask})
+    def _own_chunks(self, inputs: Sequence[One]) -> list[tuple[One, ...]]:
+        distinct = tuple(dict.fromkeys(inputs))
+        own, size = distinct[ranks.share_of(len(distinct))], self._chunk_size
+        return [own[at : at + size] for at in range(0, len(own), size)]
 
-    def _encode_pictures(self, pictures: Sequence[Picture]) -> Tensor:
-        return self._run(self._engine.image_tower, self.pixels(pictures))
+    def _run_pictures(self, pictures: Sequence[Picture]) -> Tensor:
+        held = self._held.get(tuple(pictures))
+        return self._engine.run_pixels(held.result() if held else self.pixels(pictures))
 
-    def _run(self, tower: torch.nn.Module, inputs: dict[str, Tensor]) -> Tensor:
-        with in_bf16(self._device):
-            vectors = tower(**{name: value.to(self._device) for name, value in inputs.items()})
+    def _encode(self, run: Callable[[Any], Tensor], chunk: Any) -> Tensor:
+        with in_bf16(self._engine.device):
+            vectors = run(chunk)
         return functional.normalize(vectors.float())

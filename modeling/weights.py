@@ -21,6 +21,8 @@ OLDER_WEIGHT_FILES = ["pytorch_model*.bin"]
 BACKBONE_SETTING, AUDIO_SETTING = "backbone.name", "media.audio_encoder"
 TEXT_EXPERT, IMAGE_EXPERT = "train.text_expert", "train.image_expert"
 WORD_MODEL = "train.word_model"
+WORD_MODEL_RECORD = "word_layer.word_model"
+"""Among fine-tuned weights, the bytes of the `Backbone` whose features the layer takes."""
 ROLES = {
     BACKBONE_SETTING: "backbone",
     AUDIO_SETTING: "audio encoder",
@@ -102,15 +104,26 @@ def find_again(recorded: Backbone, settings: BackboneSettings) -> Backbone:
 
 
 def backbone_folder(backbone: Backbone) -> Path:
+    """One with a linear embedding layer is of no use without its word model either."""
+    if (file := fine_tuning_file(backbone)) and file.exists():
+        from safetensors import safe_open
+
+        with safe_open(file, "numpy") as weights:
+            for name in {WORD_MODEL_RECORD}.intersection(weights.keys()):
+                word_model_folder(Backbone.model_validate_json(weights.get_tensor(name).tobytes()))
     advice = "set backbone.name to where it is now, or to another one and `tuwen run` again"
     return _folder(backbone, BACKBONE_SETTING, advice)
 
 
+def fine_tuning_folder(backbone: Backbone) -> Path | None:
+    """All that this machine keeps of a fine-tuned backbone."""
+    return cache_folder("fine-tuned") / backbone.fine_tuning if backbone.fine_tuning else None
+
+
 def fine_tuning_file(backbone: Backbone) -> Path | None:
     """This machine's copy, which every process can load, wherever the workspace is."""
-    if not backbone.fine_tuning:
-        return None
-    return cache_folder("fine-tuned") / f"{backbone.fine_tuning}.safetensors"
+    folder = fine_tuning_folder(backbone)
+    return folder / "weights.safetensors" if folder else None
 
 
 def unpack_fine_tuning(backbone: Backbone, read: Callable[[], bytes]) -> None:
@@ -125,6 +138,11 @@ def audio_encoder_folder(encoder: Backbone) -> Path:
 
 def expert_folder(expert: Backbone, setting: str) -> Path:
     return _folder(expert, setting, f"check {setting}")
+
+
+def word_model_folder(model: Backbone) -> Path:
+    advice = f"put it back, or set {WORD_MODEL} to another one and `tuwen run` again"
+    return _folder(model, WORD_MODEL, advice)
 
 
 def _find(name: str, revision: str | None, setting: str) -> Backbone:

@@ -1,4 +1,5 @@
 import shutil
+from concurrent.futures import wait
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,21 +10,24 @@ import safetensors.torch
 import torch
 
 from corpus.errors import InputError
+from corpus.records import Text
 from corpus.settings import load_settings
 from corpus.workspace import Workspace
 from modeling.batching import Batches
-from modeling.encoder import load_encoder
+from modeling.encoder import load_encoder, tuned_folder
 from modeling.fine_tuned import FINE_TUNED, FineTuned
 from modeling.fine_tuning import FineTuner, Material
 from modeling.learner import Candidate, Learner
+from modeling.machine_copies import collect_garbage_and_copies
 from modeling.metrics import measure
 from modeling.model import Model
-from modeling.model_unit import fitted_on, read_card
-from modeling.originals import Originals
+from modeling.model_unit import backbone_of, fitted_on, read_card
+from modeling.originals import Originals, Picture, inputs_in
 from modeling.pairs import Splits
 from modeling.processes import followed
 from modeling.terms import from_counts
 from modeling.towers import Towers
+from modeling.weights import fine_tuning_file
 from retrieval.request import Request
 from retrieval.search import Searcher
 from tests.modeling.features import make_pairs
@@ -90,9 +94,31 @@ def test_cached_gradients_are_those_of_one_pass_over_the_whole_batch(
     changes = {"fine_tune": fine_tune, "epochs": 1, "views": 1, "weight_text": 1, "weight_media": 1}
     settings = settings.train.model_copy(update=changes)
     cached = gradients(workspace, settings, kind)
-    monkeypatch.setattr(Towers, "_cached", lambda _, encode, inputs, width: encode(inputs))
+    monkeypatch.setattr(Towers, "_cached", Towers._encode)
     torch.testing.assert_close(cached, gradients(workspace, settings, kind), rtol=1e-3, atol=1e-3)
     assert cached[1][:1000].abs().max() > 0.01
+
+
+@pytest.mark.parametrize(
+    ("chunk_size", "most_held", "passes", "reads"),
+    [(6, 512, 1, 12), (2, 512, 5, 12), (2, 2, 5, 10)],
+)
+def test_pictures_are_read_once_and_ahead_and_the_last_chunk_is_encoded_once(
+    frozen, chunk_size, most_held, passes, reads, monkeypatch
+):
+    """Of each batch's 6 pictures, the last case holds 2, and reads 2 twice and the last 2 once."""
+    workspace, settings, _ = frozen
+    settings = settings.train.model_copy(update={"epochs": 1, "chunk_size": chunk_size})
+    tuner, batches, _ = tuner_and_batches(workspace, settings, "image")
+    read, encoded, real = [], [], Picture.read
+    monkeypatch.setattr("modeling.towers.MAX_HELD", most_held)
+    monkeypatch.setattr(Picture, "read", lambda picture: read.append(picture) or real(picture))
+    tuner.towers.model.vision_model.register_forward_hook(lambda *_: encoded.append(1))
+    tuner.descend(batches)
+    wait(tuner.towers._held.values())
+    assert (len(encoded), len(read)) == (passes, reads)
+    tuner.descend(batches)
+    assert len(read) == (12 if most_held > 6 else 16)
 
 
 @pytest.mark.parametrize("kind", ["image", "video"])
@@ -135,18 +161,16 @@ def test_the_stored_weights_encode_as_the_backbone_did_in_training(frozen, fine_
     workspace, settings, _ = frozen
     settings = settings.train.model_copy(update={"fine_tune": fine_tune, "epochs": 1})
     tuner, batches, originals = tuner_and_batches(workspace, settings, "image")
-    texts = [*originals.texts, originals.texts[0]._replace(title="图片", body="a b 学术" * 30)]
-    pictures = [own[0].read for own in originals.pictures]
+    texts = [*inputs_in(originals.texts), Text("图片", "a b 学术" * 30)]
+    pictures = inputs_in(originals.images)
     before = tuner.towers.encoder.texts(texts)
     tuner.descend(batches)
     tuner._best_state = tuner.checkpoint().state.network
     backbone = FineTuned(tuner.best_weights()).applied_to(read_card(live(workspace)).backbone)
     encoder = load_encoder(backbone, "torch", 1)
-    np.testing.assert_allclose(
-        encoder.texts(texts), tuner.towers.texts(texts, 24).detach(), atol=1e-4
-    )
-    images = encoder.images(read() for read in pictures)
-    np.testing.assert_allclose(images, tuner.towers.images(pictures, 24).detach(), atol=1e-4)
+    np.testing.assert_allclose(encoder.texts(texts), tuner.towers.texts(texts).detach(), atol=1e-4)
+    images = encoder.images(picture.read() for picture in pictures)
+    np.testing.assert_allclose(images, tuner.towers.images(pictures).detach(), atol=1e-4)
     assert np.abs(encoder.texts(texts) - before).max() > 0.01
 
 
@@ -225,6 +249,21 @@ def test_a_model_that_learned_from_a_forgotten_post_cannot_be_started_from(froze
     settings = changed(settings, "train", start_from=live(tuned).name)
     with pytest.raises(InputError, match="has been forgotten"):
         run_steps(workspace, settings, names=["train"])
+
+
+def test_the_machines_copies_go_with_the_last_model_that_holds_those_weights(
+    frozen, tuned, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    workspace, settings = copy_of(tuned, tmp_path / "copy"), frozen[1]
+    backbone = backbone_of(live(workspace), settings.backbone)
+    copies = [fine_tuning_file(backbone), tuned_folder(backbone, "openvino")]
+    for seed, is_kept in {1: True, 2: False}.items():  # at first it is the rollback target
+        plain = changed(settings, "train", fine_tune="none", seed=seed)
+        run_steps(workspace, plain, names=["train", "embed", "index"], train={"promote": True})
+        with workspace.writing() as writer:
+            collect_garbage_and_copies(writer)
+        assert [copy.exists() for copy in copies] == [is_kept] * 2
 
 
 def test_a_frozen_model_is_judged_against_the_fine_tuned_one_in_use(frozen, tuned, tmp_path):
