@@ -4,9 +4,10 @@ import io
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 from PIL import ExifTags, Image
 
 STRIP_PIXELS = 2_000_000
@@ -20,6 +21,14 @@ def to_rgb(image: Image.Image) -> Image.Image:
         converted = convert(strip)
         rgb.paste(converted, (0, top), converted if converted.mode == "RGBA" else None)
     return rgb
+
+
+def deep_grey(image: Image.Image) -> NDArray[Any]:
+    """Its numbers as the file has them."""
+    values = np.asarray(image)
+    return (
+        values.view(np.uint32) if image.mode == "I" and _number_type(image) == np.uint32 else values
+    )
 
 
 def strips(image: Image.Image) -> Iterator[tuple[int, Image.Image]]:

@@ -10,8 +10,8 @@ from typing import Any
 
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from corpus import cut_images
-from corpus.colours import to_rgb
+from corpus import cut_images, rasters
+from corpus.colours import deep_grey, to_rgb
 from corpus.errors import UnreadableError
 from corpus.settings import ShardSettings
 
@@ -53,6 +53,8 @@ def read_file(path: Path) -> bytes:
 
 def measure(data: bytes) -> tuple[int, int]:
     """Width and height when upright, from the header alone."""
+    if (raster := _raster(data)) and not raster.is_picture:
+        return raster.size
     with _opened(data) as image:
         return (image.height, image.width) if _turn(image) in SIDEWAYS else image.size
 
@@ -61,6 +63,8 @@ def jpeg_options(data: bytes) -> dict[str, Any]:
     """What makes Pillow compress as this JPEG was compressed; empty for other formats."""
     from PIL.JpegImagePlugin import JpegImageFile, get_sampling
 
+    if _raster(data):
+        return {}
     with _opened(data) as image:
         if not isinstance(image, JpegImageFile) or not image.quantization:
             return {}
@@ -69,6 +73,8 @@ def jpeg_options(data: bytes) -> dict[str, Any]:
 
 def decode(data: bytes, at_least: int | None = None) -> Image.Image:
     """Upright RGB on white. A JPEG may come smaller, down to `at_least` pixels a side."""
+    if (raster := _raster(data)) and not raster.is_picture:
+        return rasters.to_picture(rasters.read_raster(data))
     with _opened(data) as image:
         turn = _turn(image)
         rgb = _load(image, data, at_least)
@@ -86,10 +92,26 @@ def to_shard_jpeg(data: bytes, settings: ShardSettings) -> bytes:
     return to_jpeg(image, settings)
 
 
+def to_shard_bands(data: bytes, settings: ShardSettings) -> tuple[int, bytes] | None:
+    """How many bands it has, and those in full; None where its JPEG has all that matters."""
+    if _raster(data):
+        bands = rasters.read_raster(data)
+    else:
+        with _opened(data) as image:
+            if not image.mode.startswith(("I", "F")):
+                return None
+            bands = deep_grey(image)[None]
+    return len(bands), rasters.to_npz(bands, settings.image_size)
+
+
 def to_jpeg(image: Image.Image, settings: ShardSettings) -> bytes:
     sink = io.BytesIO()
     image.save(sink, "JPEG", quality=settings.quality, comment=b"")
     return sink.getvalue()
+
+
+def _raster(data: bytes) -> rasters.Raster | None:
+    return rasters.find_raster(data) if len(data) <= MAX_BYTES else None
 
 
 @contextmanager

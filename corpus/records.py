@@ -10,11 +10,12 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from corpus.digests import digest
 
-MediaKind = Literal["image", "video", "audio", "image_b"]
-Kind = Literal["image", "video", "audio"]
-"""The media that are paired with texts and searched. The others are only kept."""
+Kind = Literal["image", "video", "audio", "image_b"]
 CLIPS: tuple[Kind, ...] = ("video", "audio")
-KINDS: tuple[Kind, ...] = ("image", *CLIPS)
+CAPTIONED: tuple[Kind, ...] = ("image", *CLIPS)
+"""The media that are paired with texts. `image_b` is paired with images."""
+OTHER_KINDS: tuple[Kind, ...] = (*CLIPS, "image_b")
+KINDS: tuple[Kind, ...] = ("image", *OTHER_KINDS)
 Split = Literal["train", "val", "test"]
 
 
@@ -46,7 +47,7 @@ class Media:
     sha256: str
     url: str
     """Where the bytes came from: a URL, or the path of an imported file."""
-    kind: MediaKind = "image"
+    kind: Kind = "image"
 
 
 class Text(NamedTuple):
@@ -110,7 +111,8 @@ class Post:
 
     @property
     def pairs(self) -> int:
-        return len(self.titled_texts) * sum(item.kind in KINDS for item in self.media)
+        captioned = sum(item.kind in CAPTIONED for item in self.media)
+        return len(self.titled_texts) * captioned + len(self.media_of("image_b"))
 
     @property
     def titled_texts(self) -> list[Text]:

@@ -172,7 +172,7 @@ class MediaSettings(Section):
 
 
 class TrainSettings(Section):
-    method: Literal["adapter", "multiview", "soft-margin"] = "adapter"
+    method: Literal["adapter", "multiview", "soft-margin", "transition"] = "adapter"
     epochs: int = Field(30, ge=0)
     patience: int = Field(5, ge=1)
     batch_size: int = Field(256, ge=2)
@@ -208,6 +208,19 @@ class TrainSettings(Section):
     hardest_after: int = Field(2, ge=0)
     text_expert: str | None = None
     image_expert: str | None = None
+    extractor: Literal["scratch", "backbone"] = "scratch"
+    input_size: int = Field(64, ge=32, le=512)
+    symmetry: Literal["none", "mirror", "overhead"] = "mirror"
+    margin_across: float = Field(0.3, ge=0)
+    margin_within: float = Field(0.3, ge=0)
+    max_condition: float = Field(10, gt=1, le=1000)
+    common_space: bool = False
+
+    @model_validator(mode="after")
+    def _suits_the_method(self) -> Self:
+        if self.method == "transition" and (self.fine_tune != "none" or self.start_from):
+            raise ValueError('method = "transition" takes neither fine_tune nor start_from')
+        return self
 
     @model_validator(mode="after")
     def _has_something_to_fine_tune(self) -> Self:

@@ -2,7 +2,8 @@
 
 The tar holds `KEY.jpg`, `KEY.txt` and `KEY.json` for each image of each post. The tables let later
 steps find words and pictures without walking the tar, and hold the posts that have no image.
-Videos and sounds have a tar each, since a reader expects the same members in every tuple.
+Each other kind of media has a tar of its own, since a reader expects the same members in every
+tuple. So have the bands that a JPEG cannot hold.
 """
 
 import io
@@ -18,12 +19,14 @@ import pyarrow as pa
 from corpus.digests import sha256
 from corpus.parquet import read_parquet, to_parquet
 from corpus.posts import POSTS, post_files, read_posts, with_outdated
-from corpus.records import CLIPS, Kind, Line, Post, SetAside, Text
+from corpus.records import OTHER_KINDS, Kind, Line, Post, SetAside, Text
 from corpus.units import Unit, Units
 from corpus.words import segment
 
 TUPLES = "tuples.tar"
-TARS: dict[Kind, str] = {"image": TUPLES, "video": "video.tar", "audio": "audio.tar"}
+TARS: dict[Kind, str] = {"image": TUPLES, **{kind: f"{kind}.tar" for kind in OTHER_KINDS}}
+SUFFIXES = {"video": "{:02}.jpg", "audio": "wav", "image_b": "jpg"}
+BANDS_TAR, BANDS = "bands.tar", "bands.parquet"
 TEXTS = "texts.parquet"
 IMAGES = "images.parquet"
 LINES_TYPE = pa.list_(pa.struct({"text": pa.string(), "box": pa.list_(pa.float32())}))
@@ -44,15 +47,18 @@ IMAGES_SCHEMA = pa.schema(
 
 
 Clips = Mapping[Kind, Mapping[str, Sequence[bytes]]]
-"""A video's frames or a sound's one waveform, by the SHA-256 of the original bytes."""
+"""A video's frames, a sound's waveform or an `image_b`'s JPEG, by the original's SHA-256."""
 
 
 class Part(NamedTuple):
-    """A frame or a waveform, and where it lies in its tar."""
+    """A picture, a waveform or some bands, and where it lies in its tar."""
 
     sha256: str
     offset: int
     size: int
+
+    def read(self, shard: Unit, tar: str) -> bytes:
+        return shard.read_parts(tar, {self.sha256: (self.offset, self.size)})[self.sha256]
 
 
 @dataclass(frozen=True)
@@ -77,8 +83,8 @@ def join_lines(lines: Iterable[Line]) -> str:
     return "\n".join(line.text for line in lines)
 
 
-def images_of(unit: Unit) -> list[str]:
-    """The SHA-256s of the images in its posts, without media of other kinds."""
+def screened_in(unit: Unit) -> list[str]:
+    """The SHA-256s of the images in its posts, which are what OCR reads."""
     media = read_parquet(unit, POSTS, ["media"])["media"].combine_chunks().flatten().to_pylist()
     return sorted({item["sha256"] for item in media if item["kind"] == "image"})
 
@@ -90,6 +96,7 @@ def commit_shard(
     tombstones: Sequence[str],
     images: Mapping[str, PreparedImage],
     clips: Clips,
+    bands: Mapping[str, tuple[int, bytes]],
     set_aside: Sequence[SetAside],
     dictionary: str,
 ) -> None:
@@ -139,6 +146,7 @@ def commit_shard(
     counts = {"posts": len(posts), "tombstones": len(tombstones), "tuples": tuples}
     for kind in (kind for kind in clips if clips[kind]):
         files |= _clip_files(kind, clips[kind], posts, words)
+    files |= _band_files(bands) if bands else {}
     shards.commit(name, files, counts, set_aside)
 
 
@@ -158,8 +166,7 @@ def _clip_files(
                 key, parts = f"{post.id}-{kind}{number:04}", []
                 for place, data in enumerate(clips[media.sha256]):
                     parts.append(Part(sha256(data), tar.offset + tarfile.BLOCKSIZE, len(data)))
-                    suffix = f"{place:02}.jpg" if kind == "video" else "wav"
-                    add_member(tar, f"{key}.{suffix}", data)
+                    add_member(tar, f"{key}.{SUFFIXES[kind].format(place)}", data)
                 places[media.sha256] = parts
                 own = {"sha256": media.sha256, f"{kind}_url": media.url}
                 document = json.dumps(_post_fields(post, words) | own, ensure_ascii=False)
@@ -167,6 +174,16 @@ def _clip_files(
                 add_member(tar, f"{key}.json", document.encode())
     rows = [{"clip": key, **part._asdict()} for key, parts in places.items() for part in parts]
     return {TARS[kind]: sink.getvalue(), f"{kind}.parquet": to_parquet(pa.Table.from_pylist(rows))}
+
+
+def _band_files(bands: Mapping[str, tuple[int, bytes]]) -> dict[str, bytes]:
+    sink, rows = io.BytesIO(), []
+    with tarfile.open(fileobj=sink, mode="w", format=tarfile.USTAR_FORMAT) as tar:
+        for key, (count, data) in sorted(bands.items()):
+            part = Part(sha256(data), tar.offset + tarfile.BLOCKSIZE, len(data))
+            rows.append({"image": key, "count": count, **part._asdict()})
+            add_member(tar, f"{key}.npz", data)
+    return {BANDS_TAR: sink.getvalue(), BANDS: to_parquet(pa.Table.from_pylist(rows))}
 
 
 def clip_kinds(shards: Units, names: Sequence[str]) -> set[Kind]:
@@ -183,15 +200,34 @@ def clip_kinds(shards: Units, names: Sequence[str]) -> set[Kind]:
     }
 
 
-def set_aside_in(shards: Units, names: Sequence[str]) -> list[SetAside]:
-    """The unreadable media of posts that are still current."""
-    if not any(shards[name].manifest.set_aside for name in names):
+def set_aside_in(
+    shards: Units, names: Sequence[str], made_from: Mapping[str, Unit] | None = None
+) -> list[SetAside]:
+    """The media of current posts that the shards, or the units made from them, could not take."""
+    units = {name: shards[name] for name in names} if made_from is None else made_from
+    records = {name: unit.manifest.set_aside for name, unit in units.items()}
+    if not any(records.values()):
         return []
     return [
         record
         for unit, outdated in with_outdated(shards, names)
-        for record in unit.manifest.set_aside
+        for record in records.get(unit.name, ())
         if record.post not in outdated
+    ]
+
+
+def set_aside_media(
+    posts: Iterable[Post], faults: Mapping[tuple[Kind, str], str]
+) -> list[SetAside]:
+    """`faults` are by kind and SHA-256."""
+    return [
+        SetAside(
+            source=post.source, reason=f"{page}{media.kind} {media.url}: {fault}", post=post.id
+        )
+        for post in posts
+        for page in [f"{post.url}: " if post.url else ""]
+        for media in post.media
+        if (fault := faults.get((media.kind, media.sha256)))
     ]
 
 
@@ -210,16 +246,35 @@ class Shard:
         return read_parquet(self.unit, IMAGES)
 
     @property
+    def writing(self) -> dict[str, str | None]:
+        """What OCR read, by SHA-256."""
+        return dict(zip(*self.images.select(["sha256", "ocr"]).to_pydict().values(), strict=True))
+
+    @property
     def clip_kinds(self) -> list[Kind]:
-        return [kind for kind in CLIPS if TARS[kind] in self.unit.manifest.files]
+        return [kind for kind in OTHER_KINDS if TARS[kind] in self.unit.manifest.files]
 
     def clips(self, kind: Kind) -> dict[str, list[Part]]:
-        """The parts of each distinct readable video or sound, by its SHA-256."""
+        """The parts of each distinct readable video, sound or `image_b`, by its SHA-256."""
         found: dict[str, list[Part]] = {}
         if kind in self.clip_kinds:
             for row in read_parquet(self.unit, f"{kind}.parquet").to_pylist():
                 found.setdefault(row.pop("clip"), []).append(Part(**row))
         return found
+
+    def pictures(self, kind: Kind) -> dict[str, Part]:
+        """The JPEG of each `image` or `image_b`, by its SHA-256."""
+        if kind != "image":
+            return {key: part for key, (part,) in self.clips(kind).items()}
+        columns = self.images.select(["sha256", "jpeg_sha256", "offset", "size"]).to_pydict()
+        return {key: Part(*place) for key, *place in zip(*columns.values(), strict=True)}
+
+    @cached_property
+    def bands(self) -> dict[str, tuple[int, Part]]:
+        """How many there are and where, for each image that has more than its JPEG shows."""
+        has_any = BANDS in self.unit.manifest.files
+        rows = read_parquet(self.unit, BANDS).to_pylist() if has_any else ()
+        return {r["image"]: (r["count"], Part(r["sha256"], r["offset"], r["size"])) for r in rows}
 
     def checksums(self, kind: Kind) -> list[str]:
         """Of its media of a kind, in the order of their features and vectors."""
@@ -234,8 +289,7 @@ class Shard:
 
     def read_jpegs(self, checksums: Iterable[str]) -> dict[str, bytes]:
         """Pictures from the tar, by `jpeg_sha256`."""
-        rows = self.images.select(["jpeg_sha256", "offset", "size"]).to_pylist()
-        places = {row["jpeg_sha256"]: (row["offset"], row["size"]) for row in rows}
+        places = {part.sha256: (part.offset, part.size) for part in self.pictures("image").values()}
         return self.unit.read_parts(TUPLES, {key: places[key] for key in checksums})
 
 

@@ -42,12 +42,13 @@ def metrics_of(outcomes: BothWays, repeats: Sequence[Ints | None] = (None, None)
     return Metrics(text_to_image=forth, image_to_text=back)
 
 
-def bootstrap(pairs: Pairs, live: BothWays, untrained: BothWays) -> Intervals:
-    owners = [posts[way.rows] for posts, way in zip(owning_posts(pairs), live, strict=True)]
+def bootstrap(posts: int, owning: Sequence[Ints], live: BothWays, untrained: BothWays) -> Intervals:
+    """`owning` has the number of the post of each query, both ways."""
+    owners = [own[way.rows] for own, way in zip(owning, live, strict=True)]
     figures = np.array(
         [
             [_flat(metrics_of(outcomes, repeats)) for outcomes in (live, untrained)]
-            for repeats in _draws(len(pairs.entries), owners)
+            for repeats in _draws(posts, owners)
         ]
     )
     ours, theirs = figures[:, 0], figures[:, 1]
@@ -56,13 +57,15 @@ def bootstrap(pairs: Pairs, live: BothWays, untrained: BothWays) -> Intervals:
 
 def owning_posts(pairs: Pairs) -> tuple[Ints, Ints]:
     """For each text and each image, the number of the first post that has it."""
-    last_first = list(enumerate(pairs.entries))[::-1]
-    texts = {key: post for post, entry in last_first for key in entry.texts}
-    images = {key: post for post, entry in last_first for key in entry.images}
     return (
-        np.array([texts[key] for key in pairs.text_keys]),
-        np.array([images[key] for key in pairs.image_keys]),
+        first_owners(pairs.text_keys, [entry.texts for entry in pairs.entries]),
+        first_owners(pairs.image_keys, [entry.images for entry in pairs.entries]),
     )
+
+
+def first_owners(keys: Sequence[str], posts: Sequence[Sequence[str]]) -> Ints:
+    owners = {key: post for post, own in reversed(list(enumerate(posts))) for key in own}
+    return np.array([owners[key] for key in keys])
 
 
 def _draws(posts: int, owners: Sequence[Ints]) -> Iterator[list[Ints]]:

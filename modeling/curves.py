@@ -14,7 +14,8 @@ class Curves(NamedTuple):
     loss: Sequence[float] = ()
     """Of each batch."""
     mean_recall: Sequence[float] = ()
-    """On validation, after each epoch from 0."""
+    mean_map: Sequence[float] = ()
+    """Both on validation, after each epoch from 0."""
 
 
 def to_events(trainings: Mapping[str, Curves]) -> bytes:
@@ -27,6 +28,7 @@ def to_events(trainings: Mapping[str, Curves]) -> bytes:
     events = [Event(file_version="brain.Event:2")]
     for name, curves in trainings.items():
         tagged = {"loss_by_batch": curves.loss, "validation_recall_by_epoch": curves.mean_recall}
+        tagged["validation_map_by_epoch"] = curves.mean_map
         for tag, values in tagged.items():
             span = len(values) // MAX_POINTS + 1
             events += (

@@ -28,10 +28,11 @@ class Inputs(NamedTuple):
     texts: dict[str, Text]
     jpegs: list[str]
     frames: list[str]
+    second_images: list[str]
 
     @property
     def keys(self) -> list[str]:
-        return [*self.texts, *self.jpegs, *self.frames]
+        return [*self.texts, *self.jpegs, *self.frames, *self.second_images]
 
 
 def feature_cache(store: Store, backbone: Backbone) -> Cache:
@@ -44,7 +45,7 @@ def audio_cache(store: Store, audio: Backbone) -> Cache:
 
 
 def part_keys(shard: Shard, kind: Kind) -> list[str]:
-    """The cache keys of its frames, or of its waveforms."""
+    """The cache keys of its frames, its waveforms or its second images."""
     return [part.sha256 for part in shard.parts(kind)]
 
 
@@ -53,7 +54,8 @@ def inputs_of(shard: Shard) -> Inputs:
     # The empty text stands for "no writing", and tells even an empty shard how wide a vector is.
     texts = [*(Text(**row) for row in rows), *_writing(shard), Text("", "")]
     jpegs = shard.images["jpeg_sha256"].to_pylist()
-    return Inputs({text.key: text for text in texts}, jpegs, part_keys(shard, "video"))
+    others = part_keys(shard, "video"), part_keys(shard, "image_b")
+    return Inputs({text.key: text for text in texts}, jpegs, *others)
 
 
 def read_features(shard: Shard, cache: Cache, located: Mapping[str, str]) -> tuple[Items, Items]:

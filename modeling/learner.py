@@ -1,8 +1,9 @@
 """Everything that changes during a training, and so everything that a checkpoint holds."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -10,26 +11,41 @@ from torch import Tensor, nn
 
 from corpus.settings import TrainSettings
 from modeling import ranks
-from modeling.batching import Batch, Batches
 from modeling.checkpoints import Arrays, Checkpoint, Position, State
 from modeling.curves import Curves
 from modeling.methods import make_network
 from modeling.metrics import Metrics, measure
 from modeling.model import Model
+from modeling.network import Network, Trainable
 from modeling.pairs import Pairs
 
 SCALAR_LEARNING_RATE = 0.03
 WARM_UP_SHARE = 0.05
 
+AnyModel = TypeVar("AnyModel")
+AnyNetwork = TypeVar("AnyNetwork", bound=Trainable[Any])
 
-class Candidate(NamedTuple):
+
+class Steps(Protocol):
+    """The batches of a training."""
+
+    per_epoch: int
+    count: int
+
+    def batch(self, step: int, device: torch.device) -> Any: ...
+
+
+class Chosen(NamedTuple, Generic[AnyModel]):
     """The model after an epoch; 0 is the untrained one."""
 
     epoch: int
-    model: Model
+    model: AnyModel
     validation: Metrics
     curves: Curves = Curves()
     """Of the whole training, once it has ended."""
+
+
+Candidate = Chosen[Model]
 
 
 def schedule(step: int, steps: int) -> float:
@@ -40,26 +56,18 @@ def schedule(step: int, steps: int) -> float:
     return (1 + math.cos(math.pi * (step - warm_up) / (steps - warm_up))) / 2
 
 
-class Learner:
+class BaseLearner(ABC, Generic[AnyNetwork, AnyModel]):
     rate_setting = "train.learning_rate"
 
-    def __init__(
-        self,
-        start: Candidate,
-        settings: TrainSettings,
-        device: torch.device,
-        earlier: Model | None = None,
-    ) -> None:
-        torch.manual_seed(settings.seed)
-        self.network = make_network(start.model, settings).to(device)
-        if earlier:
-            self.network.start_from(earlier)
+    def __init__(self, network: AnyNetwork, start: Chosen[AnyModel], device: torch.device) -> None:
+        self.network = network
         self.best = start
         self._best_state: Arrays = {}
         self._losses: list[float] = []
         self._recalls = [start.validation.mean_recall]
+        self._maps = [start.validation.mean_map]
         self._device = device
-        self._seed = settings.seed
+        self._seed = network.settings.seed
         layers, rate = self._layers()
         self.parameters = [*layers.values(), *self.network.scalars]
         # These share their memory with the live tensors.
@@ -76,10 +84,10 @@ class Learner:
         return len(self._losses)
 
     @property
-    def outcome(self) -> Candidate:
-        return self.best._replace(curves=Curves(self._losses, self._recalls))
+    def outcome(self) -> Chosen[AnyModel]:
+        return self.best._replace(curves=Curves(self._losses, self._recalls, self._maps))
 
-    def descend(self, batches: Batches) -> float:
+    def descend(self, batches: Steps) -> float:
         """Take the next step, together with any other processes. Returns its loss."""
         # Seeded anew each time, dropout needs no state in a checkpoint.
         seeds = np.random.SeedSequence([self._seed, self.step, ranks.rank()])
@@ -93,11 +101,12 @@ class Learner:
         self._losses.append(loss.item())
         return self._losses[-1]
 
-    def judge(self, epoch: int, validation: Pairs) -> None:
+    def judge(self, epoch: int, validation: Any) -> None:
         metrics = self._measure(validation)
         self._recalls.append(metrics.mean_recall)
-        if metrics.mean_recall > self.best.validation.mean_recall:
-            self.best = Candidate(epoch, self.network.export(), metrics)
+        self._maps.append(metrics.mean_map)
+        if self._merit(metrics) > self._merit(self.best.validation):
+            self.best = Chosen(epoch, self.network.export(), metrics)
             self._best_state = _arrays(self._state)
 
     def checkpoint(self) -> Checkpoint:
@@ -121,12 +130,12 @@ class Learner:
 
     def restore(self, checkpoint: Checkpoint) -> None:
         position, state = checkpoint
-        self._losses, self._recalls = map(list, state.read_curves())
+        self._losses, self._recalls, self._maps = map(list, state.read_curves())
         if position.best_epoch:
             self._best_state = state.best_network
             self._load(state.best_network)
             model = self.network.export()
-            self.best = Candidate(position.best_epoch, model, position.best_validation)
+            self.best = Chosen(position.best_epoch, model, position.best_validation)
         self._load(state.network)
 
         moments: dict[int, dict[str, Tensor]] = {}
@@ -140,17 +149,40 @@ class Learner:
         layers = {name: p for name, p in self.network.named_parameters() if "." in name}
         return layers, self.network.settings.learning_rate
 
-    def _backward(self, batch: Batch) -> Tensor:
+    def _backward(self, batch: Any) -> Tensor:
         loss: Tensor = self.network(batch)
         torch.autograd.backward(loss)
         return loss
 
-    def _measure(self, validation: Pairs) -> Metrics:
-        return measure(self.network.export(), validation)
+    @abstractmethod
+    def _measure(self, validation: Any) -> Metrics: ...
+
+    def _merit(self, metrics: Metrics) -> float:
+        return metrics.mean_recall
 
     def _load(self, arrays: Arrays) -> None:
         for name, tensor in self._state.items():
             tensor.copy_(torch.tensor(arrays[name]))
+
+
+class Learner(BaseLearner[Network, Model]):
+    """Of texts and media."""
+
+    def __init__(
+        self,
+        start: Candidate,
+        settings: TrainSettings,
+        device: torch.device,
+        earlier: Model | None = None,
+    ) -> None:
+        torch.manual_seed(settings.seed)
+        network = make_network(start.model, settings).to(device)
+        if earlier:
+            network.start_from(earlier)
+        super().__init__(network, start, device)
+
+    def _measure(self, validation: Pairs) -> Metrics:
+        return measure(self.network.export(), validation)
 
 
 def _arrays(tensors: Mapping[str, Tensor]) -> Arrays:

@@ -42,6 +42,8 @@ FIGURES = tuple(Recall.model_fields)[1:]
 
 
 class Metrics(Document):
+    """Between two image modalities, `image` stands in for the text and `image_b` for the image."""
+
     text_to_image: Recall
     image_to_text: Recall
 
@@ -51,6 +53,10 @@ class Metrics(Document):
         return (
             sum(way.r1 + way.r5 + way.r10 for way in (self.text_to_image, self.image_to_text)) / 6
         )
+
+    @property
+    def mean_map(self) -> float:
+        return (self.text_to_image.map + self.image_to_text.map) / 2
 
 
 @dataclass(frozen=True)
@@ -100,7 +106,11 @@ def directions(model: Model, pairs: Pairs) -> tuple[Direction, Direction]:
 
 
 def measure(model: Model, pairs: Pairs) -> Metrics:
-    forth, back = (way.outcomes().recall() for way in directions(model, pairs))
+    return measure_ways(directions(model, pairs))
+
+
+def measure_ways(ways: tuple[Direction, Direction]) -> Metrics:
+    forth, back = (way.outcomes().recall() for way in ways)
     return Metrics(text_to_image=forth, image_to_text=back)
 
 

@@ -27,7 +27,9 @@ def _lines(name: str, card: "Card") -> Iterator[str]:
     yield f"Outcome: {card.summary}."
     for kind, outcome in card.outcomes.items():
         if outcome.training_pairs or outcome.validation:
-            yield from _section(kind, outcome)
+            yield from _section("text", kind, outcome)
+    if card.transition and card.transition.validation:
+        yield from _section("image", "image_b", card.transition)
     yield "\n## Settings\n\n```toml\n[train]"
     for key, value in card.settings.shaping.items():
         if value is not None:
@@ -35,13 +37,14 @@ def _lines(name: str, card: "Card") -> Iterator[str]:
     yield "```"
 
 
-def _section(kind: str, outcome: "Outcome") -> Iterator[str]:
-    yield f"\n## Text and {kind}\n"
+def _section(query: str, kind: str, outcome: "Outcome") -> Iterator[str]:
+    yield f"\n## {query.capitalize()} and {kind}\n"
     yield f"{outcome.training_pairs} training pairs, {outcome.validation_pairs} validation pairs."
     if outcome.validation and outcome.untrained_validation:
         yield f"Epoch {outcome.epoch} was chosen on these figures, so they flatter the model;"
         yield "`tuwen evaluate` measures on the test split.\n"
-        yield f"| validation | text→{kind} R@1/5/10 | mAP | {kind}→text R@1/5/10 | mAP | mean |"
+        forth, back = f"{query}→{kind}", f"{kind}→{query}"
+        yield f"| validation | {forth} R@1/5/10 | mAP | {back} R@1/5/10 | mAP | mean |"
         yield "|---|---|---|---|---|---|"
         yield _row("untrained", outcome.untrained_validation)
         yield _row("this model", outcome.validation)

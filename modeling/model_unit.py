@@ -1,6 +1,7 @@
 """A model as a unit of the workspace: safetensors weights, references, and its card.
 
 It holds a `Model` for images, which also matches texts with texts, and one for each kind of clip.
+The `transition` method adds a model between `image` and `image_b`.
 """
 
 import json
@@ -25,6 +26,7 @@ from modeling.model import Aggregator, Averages, Centres, Model, Transfer
 from modeling.model_card import to_markdown
 from modeling.scoring import Fusion
 from modeling.terms import Idf
+from modeling.transition import Transition
 from modeling.weights import Backbone, find_again, unpack_fine_tuning
 
 WEIGHTS = "weights.safetensors"
@@ -58,6 +60,14 @@ class Fitted(NamedTuple):
     curves: Curves = Curves()
 
 
+class FittedTransition(NamedTuple):
+    outcome: Outcome
+    models: Mapping[str, Transition]
+    """By their files. There are none if it could not be trained."""
+    keys: Collection[str] = ()
+    curves: Curves = Curves()
+
+
 class Card(Outcome):
     """Its own outcome is that for images, but its summary tells of every kind."""
 
@@ -70,6 +80,7 @@ class Card(Outcome):
     pairs: int
     """Both of the whole corpus, as it then was."""
     clips: dict[Kind, Outcome] = Field(default_factory=dict)
+    transition: Outcome | None = None
 
     @property
     def outcomes(self) -> dict[Kind, Outcome]:
@@ -77,6 +88,11 @@ class Card(Outcome):
 
     def can_find(self, kind: Kind) -> bool:
         """Frames are images to the backbone, but only training ties sounds to texts."""
+        if kind == "image_b":
+            own = self.transition
+            return bool(
+                own and own.validation and (own.epoch or self.settings.extractor != "scratch")
+            )
         return kind != "audio" or (kind in self.clips and self.clips[kind].epoch > 0)
 
 
@@ -87,14 +103,21 @@ def commit_model(
     fitted: Mapping[Kind, Fitted],
     fine_tuned: FineTuned | None = None,
     inherited: Collection[str] = (),
+    transition: FittedTransition | None = None,
 ) -> None:
     """`inherited` is what the model that it started from was fitted on."""
     keys = {key for one in fitted.values() for key in one.keys}.union(inherited)
+    keys.update(transition.keys if transition else ())
     files = {FITTED_ON: json.dumps(sorted(keys)).encode(), CARD: to_markdown(name, card).encode()}
     trainings = {str(kind): one.curves for kind, one in fitted.items()}
     if fine_tuned:
         trainings["fine_tuning"] = fine_tuned.curves
         files |= {FINE_TUNED: fine_tuned.weights} if fine_tuned.weights else {}
+    if transition:
+        trainings["image_b"] = transition.curves
+        files |= {
+            _prefix("image_b") + file: one.to_bytes() for file, one in transition.models.items()
+        }
     if any(curves.loss for curves in trainings.values()):
         files[CURVES] = to_events(trainings)
     for kind, (model, untrained, *_) in fitted.items():
@@ -161,6 +184,10 @@ def read_model(unit: Unit, weights: str = WEIGHTS, kind: Kind = "image") -> Mode
         aggregator=Aggregator(**learned) if (learned := group("aggregator")) else None,
         corrections=card.settings.corrections,
     )
+
+
+def read_transition(unit: Unit, weights: str = WEIGHTS) -> Transition:
+    return Transition.from_bytes(unit.read(_prefix("image_b") + weights))
 
 
 def _reference_files(card: Card, weights: str) -> tuple[str, str]:

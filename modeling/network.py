@@ -1,7 +1,8 @@
 """What every method trains: residual transfer modules on frozen features, and the score."""
 
+from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +15,25 @@ from modeling.devices import in_bf16
 from modeling.engine import Floats
 from modeling.model import Aggregator, Centres, Model, Transfer, as_set
 from modeling.scoring import Fusion, fuse
+
+Exported = TypeVar("Exported")
+
+
+class Trainable(nn.Module, ABC, Generic[Exported]):
+    """What the loop trains. Its `forward` gives the loss of a batch."""
+
+    def __init__(self, settings: TrainSettings) -> None:
+        super().__init__()
+        self.settings = settings
+
+    @property
+    def scalars(self) -> list[nn.Parameter]:
+        """Those outside the layers, which must travel much further than any weight of a layer."""
+        return list(self.parameters(recurse=False))
+
+    @abstractmethod
+    def export(self) -> Exported:
+        """As arrays, which need no torch."""
 
 
 class Compared(NamedTuple):
@@ -62,25 +82,20 @@ class TransferModule(nn.Module):
         self.load_state_dict(self.state_dict() | state)
 
     def fold(self) -> Transfer:
-        assert self.norm.running_var is not None and self.norm.running_mean is not None
-        scale = self.norm.weight / (self.norm.running_var + self.norm.eps).sqrt()
-        hidden = (
-            self.hidden.weight * scale[:, None],
-            self.norm.bias - self.norm.running_mean * scale,
-        )
+        scale, shift = self.norm.folded()
+        hidden = (self.hidden.weight * scale[:, None], shift)
         output = (self.scale * self.output.weight, self.scale * self.output.bias)
-        return Transfer(*map(_to_numpy, (*hidden, *output)))
+        return Transfer(*map(to_numpy, (*hidden, *output)))
 
 
-class Network(nn.Module):
+class Network(Trainable[Model]):
     """A method adds `forward`, which gives the loss of a batch."""
 
     means: Tensor
     uses_second_views = False
 
     def __init__(self, untrained: Model, settings: TrainSettings) -> None:
-        super().__init__()
-        self.settings = settings
+        super().__init__(settings)
         self._untrained = untrained
         self.register_buffer("means", torch.stack(list(map(torch.tensor, untrained.centres))))
         self.text_transfer = TransferModule(self.means.shape[1], settings)
@@ -90,11 +105,6 @@ class Network(nn.Module):
         self.log_weights = nn.Parameter(_log_weights(untrained.fusion))
         has_frames = untrained.reference_images.frames is not None
         self.attention = nn.Parameter(torch.zeros(self.means.shape[1])) if has_frames else None
-
-    @property
-    def scalars(self) -> list[nn.Parameter]:
-        """Those outside the layers, which must travel much further than any weight of a layer."""
-        return list(self.parameters(recurse=False))
 
     @torch.no_grad()
     def start_from(self, earlier: Model) -> None:
@@ -143,11 +153,11 @@ class Network(nn.Module):
     def export(self) -> Model:
         return replace(
             self._untrained,
-            centres=Centres(*_to_numpy(self.centring * self.means)),
+            centres=Centres(*to_numpy(self.centring * self.means)),
             text_transfer=self.text_transfer.fold(),
             image_transfer=self.image_transfer.fold(),
             fusion=as_set(Fusion(*self.log_weights.exp().tolist()), self.settings),
-            aggregator=None if self.attention is None else Aggregator(_to_numpy(self.attention)),
+            aggregator=None if self.attention is None else Aggregator(to_numpy(self.attention)),
         ).calibrated()
 
     @property
@@ -173,5 +183,5 @@ def _in_bf16(layer: nn.Module, rows: Tensor) -> Tensor:
     return output.to(rows.dtype)
 
 
-def _to_numpy(tensor: Tensor) -> Floats:
+def to_numpy(tensor: Tensor) -> Floats:
     return tensor.detach().cpu().numpy().copy()

@@ -13,7 +13,7 @@ from scipy import sparse
 from corpus.copies import group_copies
 from corpus.errors import InputError
 from corpus.posts import read_posts, with_outdated
-from corpus.records import KINDS, Kind, Post, Split
+from corpus.records import CAPTIONED, Kind, Post, Split
 from corpus.shards import Shard
 from corpus.workspace import Workspace
 from modeling.engine import Ints
@@ -123,11 +123,11 @@ class Splits:
 
     def __init__(self, workspace: Workspace, shard_names: Sequence[str]) -> None:
         self._workspace = workspace
-        self._units = with_outdated(workspace.shards, shard_names)
-        found: dict[Kind, list[tuple[str, Entry]]] = {kind: [] for kind in KINDS}
+        self.units = with_outdated(workspace.shards, shard_names)
+        found: dict[Kind, list[tuple[str, Entry]]] = {kind: [] for kind in CAPTIONED}
         labels: dict[str, set[str]] = defaultdict(set)
-        for unit, outdated in self._units:
-            readable = {kind: set(Shard(unit).checksums(kind)) for kind in KINDS}
+        for unit, outdated in self.units:
+            readable = {kind: set(Shard(unit).checksums(kind)) for kind in CAPTIONED}
             for post in read_posts(unit, without=outdated):
                 labels[post.source].update([post.label.lower()] if post.label else [])
                 for kind, entry in _entries(post, readable):
@@ -139,7 +139,7 @@ class Splits:
                 entry._replace(is_judged=True) if entry.label and source in judged else entry
                 for source, entry in found[kind]
             )
-            for kind in KINDS
+            for kind in CAPTIONED
             if found[kind] or kind == "image"
         }
         """The posts that have clips of each kind and, under "image", all with a text or image."""
@@ -170,7 +170,7 @@ class Splits:
     def features(self, backbone: Backbone, entries: Sequence[Entry], kind: Kind = "image") -> Pairs:
         store = self._workspace.store
         cache = feature_cache(store, backbone)
-        units = [u for u, _ in self._units if kind == "image" or kind in Shard(u).clip_kinds]
+        units = [u for u, _ in self.units if kind == "image" or kind in Shard(u).clip_kinds]
         located = cache.locate({key for unit in units for key in inputs_of(Shard(unit)).keys})
         if kind == "audio":
             if backbone.audio is None:
@@ -205,7 +205,7 @@ class Splits:
         """At any size."""
         keys = [*training.image_keys, *held_out.image_keys]
         signatures = dict.fromkeys(keys, b"")
-        for unit, _ in self._units:
+        for unit, _ in self.units:
             rows = Shard(unit).images.select(["sha256", "signature"]).to_pydict().values()
             signatures |= {key: one for key, one in zip(*rows, strict=True) if key in signatures}
         firsts = group_copies([signatures[key] for key in keys])
@@ -217,7 +217,7 @@ class Splits:
 def _entries(post: Post, readable: Mapping[Kind, Collection[str]]) -> Iterator[tuple[Kind, Entry]]:
     texts = tuple(text.key for text in post.titled_texts)
     split, is_given = post.assigned_split, post.split is not None
-    for kind in KINDS:
+    for kind in CAPTIONED:
         media = tuple(item.sha256 for item in post.media_of(kind) if item.sha256 in readable[kind])
         if media or (texts and kind == "image"):
             yield kind, Entry(post.id, split, is_given, post.label, texts, media)

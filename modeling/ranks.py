@@ -47,6 +47,12 @@ def average_gradients(parameters: Sequence[nn.Parameter]) -> None:
 class BatchNorm(nn.BatchNorm1d):
     """Over the rows of all processes. torch's SyncBatchNorm does not run on a CPU."""
 
+    def folded(self) -> tuple[Tensor, Tensor]:
+        """The scale and the shift that it comes to once it is frozen."""
+        assert self.running_var is not None and self.running_mean is not None
+        scale = self.weight / (self.running_var + self.eps).sqrt()
+        return scale, self.bias - self.running_mean * scale
+
     def forward(self, input: Tensor) -> Tensor:
         if count() == 1 or not self.training:
             return super().forward(input)

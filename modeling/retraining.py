@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from corpus.digests import digest
 from corpus.posts import current_rows
-from corpus.records import Kind
+from corpus.records import CLIPS, Kind
 from corpus.settings import Settings
 from corpus.snapshots import Recipe, Snapshot, describe_changes
 from corpus.units import Units
@@ -57,7 +57,8 @@ def reasons_to_train(
     if backbone.audio and last.backbone.audio:
         is_other = backbone.audio.identity != last.backbone.audio.identity
         reasons += ["the audio encoder changed"] * is_other
-    reasons += [f"there is {kind} now" for kind in sorted(clips) if kind not in last.clips]
+    new_kinds = set(CLIPS).intersection(clips) - last.clips.keys()
+    reasons += [f"there is {kind} now" for kind in sorted(new_kinds)]
     reasons += ["tuwen's training changed"] * (last.version != VERSION)
     what, now, then = (
         ("pairs", size.pairs, last.pairs) if size.pairs else ("posts", size.posts, last.posts)

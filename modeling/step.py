@@ -21,15 +21,19 @@ from modeling.model import Model
 from modeling.model_unit import (
     Card,
     Fitted,
+    FittedTransition,
     Outcome,
     backbone_of,
     commit_model,
     read_card,
     read_model,
+    read_transition,
 )
 from modeling.obstacles import MIN_VALIDATION_POSTS, obstacle_to_training
 from modeling.pairs import Pairs, Splits
 from modeling.retraining import VERSION, corpus_size
+from modeling.sides import SideSource, read_rows
+from modeling.transition_stage import train_transition, validation_map
 from modeling.variants import Fill, VariantSource
 from modeling.weights import Backbone, audio_encoder_folder, backbone_folder
 
@@ -44,6 +48,8 @@ def model_name(
     assert snapshot.recipe
     encoders = [backbone.identity, backbone.audio and backbone.audio.identity]
     name = digest(encoders, settings.shaping, snapshot.recipe.name, VERSION, splits.by_kind)
+    if settings.method == "transition":
+        name = digest(name, read_rows(splits))
     while name in snapshot.lost:
         name = digest(name)
     return name
@@ -136,9 +142,12 @@ class Training:
         }
         clips = {kind: one.outcome for kind, one in fitted.items() if kind != "image"}
         own = fitted["image"].outcome
+        transition = self._fit_transition() if self._settings.method == "transition" else None
         has_images = any(entry.images for entry in self._splits.entries)
-        summaries = [own.summary] * (has_images or not clips)
+        is_told = own.training_pairs > 0 if transition else has_images or not clips
+        summaries = [own.summary] * is_told
         summaries += (f"{kind}: {outcome.summary}" for kind, outcome in clips.items())
+        summaries += [f"image_b: {transition.outcome.summary}"] if transition else []
         size = corpus_size(self._writer.workspace.shards, self._shards)
         card = Card(
             **dict(own, summary="; ".join(filter(None, [fine_tuned.summary, *summaries]))),
@@ -149,9 +158,19 @@ class Training:
             posts=size.posts,
             pairs=size.pairs,
             clips=clips,
+            transition=transition.outcome if transition else None,
         )
-        commit_model(self._models, self._name, card, fitted, fine_tuned, earlier.fitted_on)
+        commit_model(
+            self._models, self._name, card, fitted, fine_tuned, earlier.fitted_on, transition
+        )
         return tally
+
+    def _fit_transition(self) -> FittedTransition:
+        checkpoints = Checkpoints(self._models.store, digest(self._name, "image_b"))
+        return train_transition(self._sides(self._backbone), self._settings, checkpoints)
+
+    def _sides(self, backbone: Backbone) -> SideSource:
+        return SideSource(self._models.store, self._splits, backbone)
 
     def _variants(self, backbone: Backbone) -> VariantSource:
         return VariantSource(self._writer.workspace, self._shards, backbone, self._fill)
@@ -222,7 +241,8 @@ class Training:
             for kind, outcome in card.outcomes.items()
             if outcome.validation and old.can_find(kind)
         }
-        if not reached:
+        transition = card.transition if old.can_find("image_b") else None
+        if not (reached or transition):
             return True
         backbone = backbone_of(self._models[in_use], BackboneSettings(name=self._backbone.name))
         audio = old.backbone.audio if "audio" in reached else None
@@ -244,5 +264,12 @@ class Training:
                 progress.note(
                     f"the model in use reaches {bar:.1f} on validation{what}, so it stays"
                 )
+                return False
+        if transition:
+            bar = validation_map(
+                self._sides(backbone), read_transition(self._models[in_use]), old.settings
+            )
+            if (transition.validation.mean_map if transition.validation else 0) < bar:
+                progress.note(f"the model in use reaches {bar:.1f} mAP for image_b, so it stays")
                 return False
         return True

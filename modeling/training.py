@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
@@ -14,7 +14,7 @@ from corpus.settings import TrainSettings
 from modeling.batching import Batches
 from modeling.checkpoints import Checkpoint, Checkpoints
 from modeling.devices import best_device
-from modeling.learner import Candidate, Learner
+from modeling.learner import BaseLearner, Candidate, Learner, Steps
 from modeling.model import Model
 from modeling.pairs import Pairs
 from modeling.processes import followed, process_count
@@ -22,7 +22,7 @@ from modeling.variants import Variants
 
 __all__ = ["Candidate", "fit", "learn"]
 
-AnyLearner = TypeVar("AnyLearner", bound=Learner)
+AnyLearner = TypeVar("AnyLearner", bound=BaseLearner[Any, Any])
 
 
 def fit(
@@ -42,8 +42,8 @@ def fit(
 
 def learn(
     make: Callable[[torch.device], AnyLearner],
-    batches: Batches,
-    validation: Pairs,
+    batches: Steps,
+    validation: object,
     settings: TrainSettings,
     checkpoints: Checkpoints,
 ) -> AnyLearner:
@@ -81,9 +81,9 @@ def learn(
 
 
 def _follow(
-    make: Callable[[torch.device], Learner],
+    make: Callable[[torch.device], AnyLearner],
     checkpoint: Checkpoint | None,
-    batches: Batches,
+    batches: Steps,
     device: torch.device,
 ) -> None:
     """The other processes only descend. The first validates, saves and decides when to stop."""

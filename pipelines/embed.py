@@ -2,13 +2,18 @@
 
 from dataclasses import dataclass
 
+from corpus.posts import read_posts
+from corpus.records import CLIPS, Kind
 from corpus.settings import BackboneSettings
-from corpus.shards import Shard
-from corpus.units import Tally, Units
+from corpus.shards import Shard, set_aside_media
+from corpus.units import Tally, Unit, Units
 from corpus.workspace import Workspace, Writer
 from modeling.features import feature_cache, read_clip_features, read_features
-from modeling.model_unit import backbone_of, read_card, read_model
-from modeling.vectors import commit_vectors
+from modeling.items import Items
+from modeling.model_unit import backbone_of, read_card, read_model, read_transition
+from modeling.pixels import inputs_for, stored_images
+from modeling.transition import OWN_SPACES, Space
+from modeling.vectors import Embedded, commit_vectors
 from pipelines.features import encode_shards
 from pipelines.runner import Runner
 from pipelines.tasks import Task
@@ -32,14 +37,33 @@ class EmbedShard(Task):
         shard = Shard(self.workspace.shards[self.shard])
         card, store = read_card(unit), self.workspace.store
         texts, images = read_features(shard, feature_cache(store, card.backbone), self.located)
-        clips = {
-            kind: read_model(unit, kind=kind).embed(
-                read_clip_features(shard, kind, store, card.backbone, self.located)
-            )
-            for kind in shard.clip_kinds
-            if card.can_find(kind)
-        }
-        commit_vectors(*self.target, shard, model.embed(texts), model.embed(images), clips)
+        others, faults = self._sides(unit, shard) if card.can_find("image_b") else ({}, {})
+        for kind in CLIPS:
+            if kind in shard.clip_kinds and card.can_find(kind):
+                features = read_clip_features(shard, kind, store, card.backbone, self.located)
+                others[kind] = shard.checksums(kind), read_model(unit, kind=kind).embed(features)
+        set_aside = set_aside_media(read_posts(shard.unit), faults) if faults else []
+        embedded = model.embed(texts), model.embed(images)
+        commit_vectors(*self.target, shard, *embedded, others, set_aside)
+
+    def _sides(
+        self, unit: Unit, shard: Shard
+    ) -> tuple[dict[Space, Embedded], dict[tuple[Kind, str], str]]:
+        """Each image modality in its own space, and what the model cannot read."""
+        card, transition = read_card(unit), read_transition(unit)
+        cache = feature_cache(self.workspace.store, card.backbone)
+        embedded, faults = {}, {}
+        for kind, space in OWN_SPACES.items():
+            fitting = {}
+            for key, image in stored_images(shard, kind).items():
+                if fault := transition.band_fault(kind, image.bands):
+                    faults[kind, key] = fault
+                else:
+                    fitting[key] = image
+            if fitting:
+                inputs = inputs_for(list(fitting.values()), card.settings, cache, self.located)
+                embedded[space] = list(fitting), Items.clips(transition.embed(kind, inputs))
+        return embedded, faults
 
 
 def embed(writer: Writer, runner: Runner, settings: BackboneSettings, model: str) -> Tally:
@@ -56,4 +80,6 @@ def embed(writer: Writer, runner: Runner, settings: BackboneSettings, model: str
     ]
     runner.run("embed: shards", tasks)
     posts = sum(workspace.shards[shard].manifest.counts["posts"] for shard in pending)
-    return encoded.tally + Tally(made=len(tasks), reused=len(wanted) - len(tasks), posts=posts)
+    set_aside = sum(len(workspace.vectors[task.name].manifest.set_aside) for task in tasks)
+    reused = len(wanted) - len(tasks)
+    return encoded.tally + Tally(made=len(tasks), reused=reused, posts=posts, set_aside=set_aside)

@@ -29,12 +29,15 @@ class Encode(CacheTask):
         shard = Shard(self.workspace.shards[self.home])
         inputs = inputs_of(shard)
         texts = {key: inputs.texts[key] for key in self.keys if key in inputs.texts}
-        frames = set(inputs.frames)
-        jpegs = shard.read_jpegs(k for k in self.keys if k not in texts and k not in frames)
-        jpegs |= shard.read_parts("video", (key for key in self.keys if key in frames))
+        jpegs = shard.read_jpegs(self._among(inputs.jpegs))
+        jpegs |= shard.read_parts("video", self._among(inputs.frames))
+        jpegs |= shard.read_parts("image_b", self._among(inputs.second_images))
         parts = [encoder.texts(list(texts.values()))] if texts else []
         parts += [encoder.images(map(decode, jpegs.values()))] if jpegs else []
         self.cache.commit([*texts, *jpegs], to_column(np.concatenate(parts)))
+
+    def _among(self, keys: list[str]) -> list[str]:
+        return sorted(set(self.keys).intersection(keys))
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from pipelines.ocr import Reading, ocr_model
 from pipelines.runner import Runner
 from pipelines.sharding import Sharding
 
-VERSION = 1 + spelling.VERSION
+VERSION = 2 + spelling.VERSION
 
 
 class Preparation(NamedTuple):

@@ -1,17 +1,16 @@
 """The shards that a coming snapshot lacks: what their OCR shows, and the tasks that write them."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from corpus.batches import Pack
 from corpus.clips import to_shard_frames, to_shard_wav
 from corpus.dictionary import kept_dictionary
 from corpus.errors import UnreadableError
-from corpus.media import to_shard_jpeg
+from corpus.media import to_shard_bands, to_shard_jpeg
 from corpus.posts import read_posts, read_tombstones
-from corpus.records import CLIPS, Kind, Line, Post, SetAside
+from corpus.records import CLIPS, KINDS, Kind, Line
 from corpus.screening import Treatment
-from corpus.shards import PreparedImage, commit_shard, images_of
+from corpus.shards import PreparedImage, commit_shard, screened_in, set_aside_media
 from corpus.snapshots import Recipe, Snapshot
 from corpus.units import Tally, Units
 from corpus.workspace import Workspace
@@ -45,35 +44,33 @@ class WriteShard(Task):
     def run(self, threads: int) -> None:
         batch = self.workspace.batches[self.batch]
         pack, lines = Pack(batch), self._lines()
-        shown = (key for key in images_of(batch) if self.treatments.get(key) != "held")
-        images: dict[str, PreparedImage] = {}
-        faults: dict[tuple[str, str], str] = {}
-        for checksum, data in pack.read(shown).items():
-            try:
-                images[checksum] = PreparedImage(
-                    to_shard_jpeg(data, self.recipe.shards), lines.get(checksum)
-                )
-            except UnreadableError as error:
-                faults["image", checksum] = str(error)
         posts = read_posts(batch)
-        clips: dict[Kind, dict[str, list[bytes]]] = {kind: {} for kind in CLIPS}
-        for kind in CLIPS:
+        parts: dict[Kind, dict[str, list[bytes]]] = {kind: {} for kind in KINDS}
+        bands: dict[str, tuple[int, bytes]] = {}
+        faults: dict[tuple[Kind, str], str] = {}
+        for kind in KINDS:
             wanted = {media.sha256 for post in posts for media in post.media_of(kind)}
-            shown = (key for key in wanted if self.treatments.get(key) != "held")
+            shown = (key for key in sorted(wanted) if self.treatments.get(key) != "held")
             for checksum, data in pack.read(shown).items():
                 try:
-                    clips[kind][checksum] = self._parts(kind, data)
+                    if kind not in CLIPS and (own := to_shard_bands(data, self.recipe.shards)):
+                        bands[checksum] = own
+                    parts[kind][checksum] = self._parts(kind, data)
                 except UnreadableError as error:
                     faults[kind, checksum] = str(error)
-        set_aside = [record for post in posts for record in _set_aside(post, faults)]
+        images = {
+            key: PreparedImage(jpeg, lines.get(key)) for key, (jpeg,) in parts.pop("image").items()
+        }
         dictionary = kept_dictionary(self.workspace.dictionaries, self.recipe.dictionary)
-        tombstones = read_tombstones(batch)
-        commit_shard(*self.target, posts, tombstones, images, clips, set_aside, dictionary)
+        tombstones, set_aside = read_tombstones(batch), set_aside_media(posts, faults)
+        commit_shard(*self.target, posts, tombstones, images, parts, bands, set_aside, dictionary)
 
     def _parts(self, kind: Kind, data: bytes) -> list[bytes]:
         if kind == "audio":
             return [to_shard_wav(data)]
-        return to_shard_frames(data, self.recipe.frames, self.recipe.shards)
+        if kind == "video":
+            return to_shard_frames(data, self.recipe.frames, self.recipe.shards)
+        return [to_shard_jpeg(data, self.recipe.shards)]
 
     def _lines(self) -> dict[str, list[Line]]:
         store, model = self.workspace.store, self.recipe.ocr
@@ -92,7 +89,7 @@ class Sharding:
         self._committed = workspace.shards.committed()
         screened = set(before.prepared)
         self.images = {
-            batch: images_of(workspace.batches[batch])
+            batch: screened_in(workspace.batches[batch])
             for batch in wanted.prepared
             if batch not in screened or wanted.shard_of(batch) not in self._committed
         }
@@ -149,14 +146,3 @@ class Sharding:
         runner.run("segment and write: shards", tasks)
         posts = sum(workspace.batches[batch].manifest.counts["posts"] for batch in batches)
         return Tally(made=len(tasks), posts=posts)
-
-
-def _set_aside(post: Post, faults: Mapping[tuple[str, str], str]) -> list[SetAside]:
-    page = f"{post.url}: " if post.url else ""
-    return [
-        SetAside(
-            source=post.source, reason=f"{page}{media.kind} {media.url}: {fault}", post=post.id
-        )
-        for media in post.media
-        if (fault := faults.get((media.kind, media.sha256)))
-    ]

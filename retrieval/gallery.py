@@ -6,14 +6,14 @@ import faiss
 import numpy as np
 
 from corpus.parquet import read_parquet, to_parquet
-from corpus.records import Kind
 from corpus.units import Unit
 from modeling import terms
 from modeling.engine import Floats, Ints
 from modeling.items import Items
+from modeling.transition import Space
 from retrieval.lexical import LexicalIndex
 
-Modality = Literal["text"] | Kind
+Modality = Literal["text"] | Space
 
 
 def gallery_files(name: Modality, items: Items) -> dict[str, bytes]:
@@ -22,7 +22,7 @@ def gallery_files(name: Modality, items: Items) -> dict[str, bytes]:
         f"{name}_terms.safetensors": LexicalIndex.build(items.terms).to_bytes(),
         f"{name}_vectors.faiss": _build_faiss(items.vectors),
     }
-    if name == "image" and items.writing is not None:
+    if items.writing is not None and (name == "image" or items.has_terms.any()):
         files[f"{name}_writing.faiss"] = _build_faiss(items.writing)
     return files
 
@@ -37,8 +37,8 @@ class Gallery:
         self._lexical = LexicalIndex.from_bytes(postings, len(table))
         self._vectors = _open_faiss(segment.read(f"{modality}_vectors.faiss"))
         self._writing = None
-        if modality == "image":
-            self._writing = _open_faiss(segment.read("image_writing.faiss"))
+        if (writing := f"{modality}_writing.faiss") in segment.manifest.files:
+            self._writing = _open_faiss(segment.read(writing))
 
     def propose(self, query: Items, among: Ints, depth: int) -> Ints:
         """Those of some rows that are among the best for one query on any one signal."""

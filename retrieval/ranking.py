@@ -10,6 +10,7 @@ from corpus.records import Document, Kind
 from modeling.engine import Floats, Ints
 from modeling.items import Items
 from modeling.model import Model
+from modeling.transition import Space, Transition, kind_in
 from retrieval.gallery import Gallery
 from retrieval.request import Request
 from retrieval.segment import ABSENT, Segment
@@ -40,12 +41,12 @@ class Hit(Document):
 class Query(NamedTuple):
     """One query, as a model has projected it."""
 
-    model: Model
+    model: Model | Transition
     items: Items
 
 
-Queries = Mapping[Kind, Query]
-"""For each kind of media that counts. The one for images also meets the posts' texts."""
+Queries = Mapping[Space, Query]
+"""For each space of media that counts. Texts count only if there is one for "image"."""
 
 
 def rank(segments: Sequence[Segment], queries: Queries, request: Request) -> list[Hit]:
@@ -58,16 +59,20 @@ def rank(segments: Sequence[Segment], queries: Queries, request: Request) -> lis
 
 
 def _rank_segment(segment: Segment, queries: Queries, request: Request) -> Iterator[Hit]:
-    kinds = [kind for kind in segment.rows if kind in queries and request.kind in (None, kind)]
+    kinds = [
+        kind for kind in segment.rows if kind in queries and request.kind in (None, kind_in(kind))
+    ]
     if not kinds:
         return
     posts, texts, media = _candidates(segment, queries, kinds, request)
-    text_scores = _scores(queries["image"], segment.texts, texts)
-    media_scores = np.zeros_like(text_scores)
+    text_scores, media_scores = np.zeros((2, len(posts)), np.float32)
+    if counts_texts := "image" in queries:
+        text_scores = _scores(queries["image"], segment.texts, texts)
     for kind in kinds:
         rows = _gallery_rows(media, segment.rows[kind])
         media_scores += _scores(queries[kind], segment.galleries[kind], rows)
-    own, context = (media_scores, text_scores) if request.kind else (text_scores, media_scores)
+    by_media = request.kind or not counts_texts
+    own, context = (media_scores, text_scores) if by_media else (text_scores, media_scores)
     # An image's post, or a post's image, can speak for it but never against it.
     scores = own + np.maximum(context, 0)
     order = np.lexsort((-context, -scores))
@@ -76,20 +81,22 @@ def _rank_segment(segment: Segment, queries: Queries, request: Request) -> Itera
         yield _hit(segment, float(scores[link]), int(posts[link]), int(media[link]))
 
 
-def _candidates(segment: Segment, queries: Queries, kinds: list[Kind], request: Request) -> Ints:
+def _candidates(segment: Segment, queries: Queries, kinds: list[Space], request: Request) -> Ints:
     """The links of the admitted posts that have a proposed text, image or clip."""
     links = segment.links[:, request.admits(segment.posts)[segment.links[0]]]
     counts = np.any([_gallery_rows(links[2], segment.rows[k]) != ABSENT for k in kinds], axis=0)
     links[2, ~counts] = ABSENT
-    posts, texts, media = links = links[
-        :, counts if request.kind else counts | (links[1] != ABSENT)
-    ]
+    if "image" in queries and not request.kind:
+        counts |= links[1] != ABSENT
+    posts, texts, media = links = links[:, counts]
     depth = max(MIN_DEPTH, DEPTH_PER_HIT * request.k)
 
     def is_proposed(gallery: Gallery, query: Query, rows: Ints) -> Any:
         return np.isin(rows, gallery.propose(query.items, rows[rows != ABSENT], depth))
 
-    proposed = is_proposed(segment.texts, queries["image"], texts)
+    proposed = np.zeros(len(posts), bool)
+    if "image" in queries:
+        proposed = is_proposed(segment.texts, queries["image"], texts)
     for kind in kinds:
         rows = _gallery_rows(media, segment.rows[kind])
         proposed |= is_proposed(segment.galleries[kind], queries[kind], rows)

@@ -10,11 +10,16 @@ import pyarrow.compute as pc
 
 from corpus.records import Document, Kind
 
-FOUND: dict[str, Kind] = {"images": "image", "videos": "video", "audio": "audio"}
+FOUND: dict[str, Kind] = {
+    "images": "image",
+    "videos": "video",
+    "audio": "audio",
+    "image_b": "image_b",
+}
 
 
 class Request(Document):
-    find: Literal["images", "posts", "videos", "audio"] = "images"
+    find: Literal["images", "posts", "videos", "audio", "image_b"] = "images"
     k: int = 10
     min_score: float | None = None
     site: str | None = None

@@ -11,12 +11,13 @@ import pyarrow as pa
 from corpus.marks import Marks
 from corpus.parquet import read_parquet, to_parquet
 from corpus.posts import POSTS, from_table, to_table
-from corpus.records import CLIPS, KINDS, Kind, Post
+from corpus.records import Kind, Post
 from corpus.shards import Shard
 from corpus.units import Unit, Units
 from modeling.engine import Ints
 from modeling.items import Gatherer, Items, numbered
-from modeling.vectors import read_clip_vectors, read_vectors
+from modeling.transition import OTHER_SPACES, Space, kind_in
+from modeling.vectors import Embedded, read_other_vectors, read_vectors
 from retrieval.gallery import Gallery, gallery_files
 
 IMAGES = "image_ids.parquet"
@@ -24,6 +25,7 @@ CLIP_IDS = "clip_ids.parquet"
 LINKS = "links.parquet"
 LINKS_SCHEMA = pa.schema(dict.fromkeys(("post", "text", "image"), pa.int32()))
 ABSENT = -1
+SPACES: tuple[Space, ...] = ("image", *OTHER_SPACES)
 
 
 class Piece(NamedTuple):
@@ -33,16 +35,16 @@ class Piece(NamedTuple):
     text_keys: list[str]
     texts: Items
     writing: dict[str, str | None]
-    """By the images' SHA-256."""
-    media: dict[Kind, tuple[list[str], Items]]
+    """By the media's SHA-256."""
+    media: dict[Space, Embedded]
 
     @classmethod
     def of_shard(cls, unit: Unit, vectors: Unit, stamps: Collection[str]) -> "Piece":
         shard, (texts, images) = Shard(unit), read_vectors(vectors)
         posts = _posts_among(read_parquet(unit, POSTS), stamps)
-        embedded: dict[Kind, Items] = {"image": images, **read_clip_vectors(vectors)}
-        media = {kind: (shard.checksums(kind), items) for kind, items in embedded.items()}
-        return cls(posts, shard.texts["key"].to_pylist(), texts, _writing(shard.images), media)
+        media = read_other_vectors(vectors)
+        media["image"] = shard.checksums("image"), images
+        return cls(posts, shard.texts["key"].to_pylist(), texts, shard.writing, media)
 
     @classmethod
     def of_segment(cls, unit: Unit, posts: list[Post]) -> "Piece":
@@ -65,10 +67,10 @@ def commit_segment(segments: Units, name: str, pieces: Sequence[Piece]) -> None:
     for piece in pieces:
         texts.take(piece.text_keys, piece.texts)
     files = gallery_files("text", texts.items())
-    keys: dict[Kind, list[str]] = {}
-    for kind in KINDS:
+    keys: dict[Space, list[str]] = {}
+    for kind in SPACES:
         parts = [piece.media[kind] for piece in pieces if kind in piece.media]
-        shown = {media.sha256 for post in posts for media in post.media_of(kind)}
+        shown = {media.sha256 for post in posts for media in post.media_of(kind_in(kind))}
         keys[kind] = sorted(shown & {key for checksums, _ in parts for key in checksums})
         if keys[kind] or kind == "image":
             gathered = Gatherer(keys[kind])
@@ -77,7 +79,11 @@ def commit_segment(segments: Units, name: str, pieces: Sequence[Piece]) -> None:
             files |= gallery_files(kind, gathered.items())
     links = np.array(list(_links(posts, text_keys, keys)), np.int32).reshape(-1, 3)
     image_ids = {"sha256": keys["image"], "ocr": [writing[key] for key in keys["image"]]}
-    if clips := [{"kind": kind, "sha256": key} for kind in CLIPS for key in keys[kind]]:
+    if clips := [
+        {"kind": kind, "sha256": key, "ocr": writing.get(key)}
+        for kind in OTHER_SPACES
+        for key in keys[kind]
+    ]:
         files[CLIP_IDS] = to_parquet(pa.Table.from_pylist(clips))
     files[POSTS] = to_parquet(to_table(posts))
     files[IMAGES] = to_parquet(
@@ -95,19 +101,17 @@ def _text_keys(posts: Sequence[Post]) -> list[str]:
     return sorted({text.key for post in posts for text in post.titled_texts})
 
 
-def _writing(images: pa.Table) -> dict[str, str | None]:
-    return dict(zip(images["sha256"].to_pylist(), images["ocr"].to_pylist(), strict=True))
-
-
 def _links(
-    posts: Sequence[Post], text_keys: list[str], keys: Mapping[Kind, list[str]]
+    posts: Sequence[Post], text_keys: list[str], keys: Mapping[Space, list[str]]
 ) -> Iterator[tuple[int, int, int]]:
     """Each text of a post with each of its media, as row numbers. Clips follow the images."""
     text_rows = numbered(text_keys)
-    media_rows = numbered(f"{kind} {key}" for kind in KINDS for key in keys[kind])
+    media_rows = numbered(f"{kind} {key}" for kind in SPACES for key in keys[kind])
     for row, post in enumerate(posts):
         texts = [text_rows[text.key] for text in post.titled_texts]
-        names = (f"{media.kind} {media.sha256}" for media in post.media)
+        names = (
+            f"{kind} {m.sha256}" for m in post.media for kind in SPACES if kind_in(kind) == m.kind
+        )
         images = [media_rows[name] for name in names if name in media_rows]
         if texts or images:
             yield from product([row], texts or [ABSENT], images or [ABSENT])
@@ -122,9 +126,9 @@ class Listing:
         self._image_ids = read_parquet(unit, IMAGES)
         has_clips = CLIP_IDS in unit.manifest.files
         self._clips = read_parquet(unit, CLIP_IDS).to_pylist() if has_clips else []
-        self.rows: dict[Kind, range] = {"image": range(len(self._image_ids))}
+        self.rows: dict[Space, range] = {"image": range(len(self._image_ids))}
         """Those that `links` has for the media of each kind."""
-        for kind in CLIPS:
+        for kind in OTHER_SPACES:
             if count := sum(clip["kind"] == kind for clip in self._clips):
                 start = sum(map(len, self.rows.values()))
                 self.rows[kind] = range(start, start + count)
@@ -136,7 +140,8 @@ class Listing:
 
     @property
     def writing(self) -> dict[str, str | None]:
-        return _writing(self._image_ids)
+        ocr = [*self._image_ids["ocr"].to_pylist(), *(clip["ocr"] for clip in self._clips)]
+        return dict(zip(self.checksums, ocr, strict=True))
 
     @cached_property
     def checksums(self) -> list[str]:
@@ -144,7 +149,7 @@ class Listing:
         return [*self._image_ids["sha256"].to_pylist(), *(clip["sha256"] for clip in self._clips)]
 
     @property
-    def searchable(self) -> tuple[int, dict[Kind, set[str]]]:
+    def searchable(self) -> tuple[int, dict[Space, set[str]]]:
         """How many posts, and which media."""
         posts, _, media = self.links
         shown = np.unique(media).tolist()
@@ -185,7 +190,7 @@ class Listing:
         """Its kind, its SHA-256 and its writing."""
         if row not in self.rows["image"]:
             clip = self._clips[row - len(self._image_ids)]
-            return clip["kind"], clip["sha256"], None
+            return kind_in(clip["kind"]), clip["sha256"], clip["ocr"]
         return "image", self._image_ids["sha256"][row].as_py(), self._image_ids["ocr"][row].as_py()
 
     def writing_in(self, checksum: str) -> str | None:

@@ -9,7 +9,7 @@ from corpus.digests import digest
 from corpus.errors import InputError
 from corpus.indexes import Contents, read_contents
 from corpus.posts import current_rows
-from corpus.shards import images_of
+from corpus.shards import screened_in
 from corpus.snapshots import VECTORS_VERSION, Snapshot
 from corpus.units import Tally
 from corpus.workspace import Workspace, Writer
@@ -99,7 +99,7 @@ def lay_out(
     dropped = small if len(small) >= SMALL_SEGMENTS else set()
     dropped |= {name for name in shown if len(hidden[name]) > len(shown[name])}
     if base and (treated := {key for key, _ in base.admitted.items() ^ wanted.admitted.items()}):
-        dropped |= {name for name in shown if treated & set(images_of(workspace.segments[name]))}
+        dropped |= {name for name in shown if treated & set(screened_in(workspace.segments[name]))}
     missing.update(*(shown[name] for name in dropped))
     by_unit: Run = defaultdict(set)
     for stamp in reversed(current):

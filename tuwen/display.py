@@ -48,7 +48,9 @@ def show_outcome(outcome: Outcome, status: Status) -> None:
     if any(step.set_aside for step in outcome.steps.values()):
         met = [record for source in outcome.sources for record in source.set_aside]
         in_shards = [
-            record for record in status.set_aside if record.post and "prepare" in outcome.steps
+            record
+            for record in status.set_aside
+            if record.post and {"prepare", "embed"} & {*outcome.steps}
         ]
         _say_some([f"set aside: {record.reason}" for record in met + in_shards], 3, "status")
 

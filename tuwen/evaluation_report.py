@@ -11,8 +11,8 @@ from PIL import Image
 from corpus.errors import InputError
 from corpus.media import decode
 from corpus.posts import read_posts, with_outdated
-from corpus.records import Post, Text
-from corpus.shards import Shard
+from corpus.records import Kind, Post, Text
+from corpus.shards import TARS, Shard
 from modeling.evaluation import Findings, Material
 from tuwen.evaluation_table import mean_recall_row, remarks, tables_of
 
@@ -59,7 +59,9 @@ def _contents(findings: Findings, material: Material) -> dict[str, Text | str]:
         contents |= {t.key: t for post in posts for t in post.titled_texts if t.key in keys}
         match findings.evaluation.kind:
             case "image":
-                contents |= _images(shard, keys)
+                contents |= _images(shard, "image", keys)
+            case "image_b":
+                contents |= _images(shard, "image", keys) | _images(shard, "image_b", keys)
             case "video":
                 contents |= _videos(shard, keys)
             case "audio":
@@ -67,11 +69,12 @@ def _contents(findings: Findings, material: Material) -> dict[str, Text | str]:
     return contents
 
 
-def _images(shard: Shard, keys: Collection[str]) -> dict[str, str]:
-    rows = shard.images.select(["sha256", "jpeg_sha256"]).to_pylist()
-    wanted = {row["sha256"]: row["jpeg_sha256"] for row in rows if row["sha256"] in keys}
-    jpegs = shard.read_jpegs(wanted.values())
-    return {key: _thumbnail(decode(jpegs[jpeg])) for key, jpeg in wanted.items()}
+def _images(shard: Shard, kind: Kind, keys: Collection[str]) -> dict[str, str]:
+    return {
+        key: _thumbnail(decode(part.read(shard.unit, TARS[kind])))
+        for key, part in shard.pictures(kind).items()
+        if key in keys
+    }
 
 
 def _videos(shard: Shard, keys: Collection[str]) -> Iterator[tuple[str, str]]:

@@ -40,8 +40,8 @@ class Table(NamedTuple):
 
 
 def tables_of(evaluation: Evaluation) -> list[Table]:
-    kind = evaluation.kind
-    titles = {"text_to_image": f"text → {kind}", "image_to_text": f"{kind} → text"}
+    kind, other = evaluation.kind, evaluation.counterpart
+    titles = {"text_to_image": f"{other} → {kind}", "image_to_text": f"{kind} → {other}"}
     return [Table(way, title, _rows(evaluation, way)) for way, title in titles.items()]
 
 

@@ -14,10 +14,10 @@ from typing import Any
 from corpus import progress
 from corpus.errors import InputError
 from corpus.posts import current_rows, read_posts
-from corpus.records import KINDS, Document, Kind, split_of
+from corpus.records import CLIPS, Document, Kind, split_of
 from corpus.selection import Period
 from corpus.settings import Settings
-from corpus.shards import TARS, Shard, add_member
+from corpus.shards import BANDS_TAR, TARS, Shard, add_member
 from corpus.snapshots import Snapshot
 from corpus.takedowns import pending_marks
 from corpus.units import Unit
@@ -94,7 +94,7 @@ def _wanted_stamps(
     return {
         row["stamp"]
         for row in rows
-        if any(item["kind"] in KINDS and item["sha256"] not in held for item in row["media"])
+        if any(item["sha256"] not in held for item in row["media"])
         if choice.holds(row["published"]) and row["source"] in (sources or known)
         if not choice.splits or split_of(row["id"], row["split"]) in choice.splits
     }
@@ -126,7 +126,7 @@ def _samples(workspace: Workspace, snapshot: Snapshot, wanted: set[str]) -> Iter
 
 
 def _read_tar(shard: Unit, kind: Kind) -> Iterator[Sample]:
-    data = shard.read(TARS[kind])
+    data, bands = shard.read(TARS[kind]), Shard(shard).bands
     with tarfile.open(fileobj=io.BytesIO(data)) as tar:
         for key, group in groupby(tar, lambda member: member.name.partition(".")[0]):
             members = {
@@ -136,6 +136,9 @@ def _read_tar(shard: Unit, kind: Kind) -> Iterator[Sample]:
                 for member in group
             }
             fields = json.loads(members.pop("json"))
+            if kind not in CLIPS and fields["sha256"] in bands:
+                _, part = bands[fields["sha256"]]
+                members["npz"] = part.read(shard, BANDS_TAR)
             yield kind, key, members, fields
 
 

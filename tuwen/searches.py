@@ -21,11 +21,12 @@ def search_texts(searcher: Searcher, queries: Sequence[str], request: Request) -
     return [Result(query=query, hits=hits) for query, hits in found]
 
 
-def search_image(searcher: Searcher, path: Path, request: Request) -> Result:
+def search_image(searcher: Searcher, path: Path, request: Request, is_b: bool = False) -> Result:
+    option, search = ("--image-b", searcher.by_image_b) if is_b else ("--image", searcher.by_image)
     try:
-        return Result(query=str(path), hits=searcher.by_image(media.read_file(path), request))
+        return Result(query=str(path), hits=search(media.read_file(path), request))
     except UnreadableError as error:
-        raise InputError(f"--image {path}: {error}") from None
+        raise InputError(f"{option} {path}: {error}") from None
 
 
 def read_queries(path: Path) -> list[str]:

@@ -12,7 +12,7 @@ from corpus.indexes import read_contents, read_hidden
 from corpus.lease import LEASES
 from corpus.marks import Marks
 from corpus.posts import current_rows
-from corpus.records import CLIPS, Document, SetAside
+from corpus.records import OTHER_KINDS, Document, SetAside
 from corpus.reports import Standing, read_standings
 from corpus.settings import Settings, TrainSettings
 from corpus.shards import TARS, TUPLES, Shard, set_aside_in
@@ -69,7 +69,7 @@ class Status(Document):
     shards: list[str]
     """The tar files that `prepare` last made."""
     clip_shards: dict[str, list[str]]
-    """Those of videos and of sounds, by kind."""
+    """Those of the other media, by kind."""
 
 
 def read_status(workspace: Workspace, settings: Settings) -> Status:
@@ -89,6 +89,7 @@ def _status(workspace: Workspace, snapshot: Snapshot, settings: Settings) -> Sta
     sources = list(source_statuses(standings, settings, counts, newest))
     set_aside = [record for item in standings.values() if item for record in item.report.set_aside]
     set_aside += set_aside_in(workspace.shards, snapshot.shards)
+    set_aside += _not_embedded(workspace, snapshot)
     problems = [f"source {item.name}: {problem}" for item in sources for problem in item.problems]
     problems += (f"{unit} is damaged; `tuwen run` repairs it" for unit in workspace.noted_damage())
     problems += ["a takedown is hidden but not yet erased; `tuwen gc` finishes it"] * bool(marks)
@@ -104,7 +105,7 @@ def _status(workspace: Workspace, snapshot: Snapshot, settings: Settings) -> Sta
         other_media=dict(sorted(kinds.items())),
         indexed_posts=indexed.get("posts", 0),
         indexed_images=indexed.get("images", 0),
-        indexed_other_media={kind: indexed[kind] for kind in CLIPS if indexed.get(kind)},
+        indexed_other_media={kind: indexed[kind] for kind in OTHER_KINDS if indexed.get(kind)},
         set_aside=[record for record in set_aside if not marks.is_mentioned_in(record.reason)],
         held=personal_images(snapshot, rows, snapshot.screening.held),
         released=personal_images(snapshot, rows, snapshot.screening.released),
@@ -126,10 +127,22 @@ def _status(workspace: Workspace, snapshot: Snapshot, settings: Settings) -> Sta
         shards=[shard.unit.url(TUPLES) for shard in shards],
         clip_shards={
             kind: urls
-            for kind in CLIPS
+            for kind in OTHER_KINDS
             if (urls := [s.unit.url(TARS[kind]) for s in shards if kind in s.clip_kinds])
         },
     )
+
+
+def _not_embedded(workspace: Workspace, snapshot: Snapshot) -> list[SetAside]:
+    """Images with other bands than the model reads."""
+    if not (
+        snapshot.accepted and workspace.models[snapshot.accepted].manifest.details.get("transition")
+    ):
+        return []
+    units, committed = workspace.vectors, workspace.vectors.committed()
+    names = snapshot.vectors(snapshot.accepted).items()
+    vectors = {shard: units[name] for shard, name in names if name in committed}
+    return set_aside_in(workspace.shards, snapshot.shards, vectors)
 
 
 def _indexed(workspace: Workspace, snapshot: Snapshot, hiding: Marks) -> dict[str, int]:

@@ -11,6 +11,8 @@ from modeling.network import Network
 
 
 def make_network(untrained: Model, settings: TrainSettings) -> Network:
-    module = import_module(f"{__name__}.{settings.method.replace('-', '_')}")
+    """For texts and media. `transition` is between images, and leaves texts to the adapter."""
+    method = "adapter" if settings.method == "transition" else settings.method
+    module = import_module(f"{__name__}.{method.replace('-', '_')}")
     network: Network = module.METHOD(untrained, settings)
     return network

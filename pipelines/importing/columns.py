@@ -9,9 +9,9 @@ from itertools import zip_longest
 from corpus import media, progress
 from corpus.columns import COLUMNS, SYNONYMS
 from corpus.errors import InputError
+from corpus.records import KINDS
 from corpus.spelling import simplify
 from pipelines.importing.cells import PLACEHOLDER, clean, items_of
-from pipelines.importing.kinds import KINDS
 
 AMBIGUOUS = {
     **dict.fromkeys(("name", "名称", "名字"), ("image", "title")),

@@ -8,7 +8,7 @@ from typing import IO, NamedTuple
 
 from corpus.errors import UnreadableError
 from corpus.logins import without_credentials
-from corpus.records import Media, MediaKind
+from corpus.records import Kind, Media
 from pipelines.importing import kinds
 from pipelines.importing.stored import StoredMedia
 
@@ -33,7 +33,7 @@ class Embedded(NamedTuple):
     content: Span | bytes
     original: str | None = None
     """The SHA-256 of the image that this is a resized copy of."""
-    kind: MediaKind = "image"
+    kind: Kind = "image"
 
 
 class EmbeddedMedia:

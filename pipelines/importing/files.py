@@ -6,7 +6,7 @@ from pathlib import Path
 
 from corpus.digests import sha256
 from corpus.errors import UnreadableError
-from corpus.records import MediaKind
+from corpus.records import Kind
 from corpus.units import Series, Unit
 from pipelines.importing import kinds
 
@@ -30,7 +30,7 @@ class FileChecksums:
         """By a hash of the URL. A post keeps only one of the URLs that give the same bytes."""
         self._saved_downloads = dict(self.downloads)
 
-    def of_file(self, path: Path, kind: MediaKind) -> str:
+    def of_file(self, path: Path, kind: Kind) -> str:
         """Raises UnreadableError for a file that is not of that kind."""
         try:
             stat = path.stat()

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from corpus import media, progress
 from corpus.errors import InputError
+from corpus.records import KINDS
 from corpus.settings import Source
 from pipelines.importing import limits, tables
 from pipelines.importing.cells import clean
-from pipelines.importing.kinds import KINDS
 from pipelines.importing.paths import FileFinder
 from pipelines.importing.rows import Row
 from pipelines.importing.text_files import open_text

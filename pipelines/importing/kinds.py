@@ -1,23 +1,20 @@
 """Check cheaply that some bytes are the kind of media that their column says."""
 
 from pathlib import Path
-from typing import get_args
 
 from corpus import media
 from corpus.clips import open_stream
 from corpus.digests import sha256
 from corpus.errors import UnreadableError
-from corpus.records import CLIPS, MediaKind
+from corpus.records import CLIPS, Kind
 from pipelines.importing import limits
 
-KINDS: tuple[MediaKind, ...] = get_args(MediaKind)
 
-
-def max_bytes(kind: MediaKind) -> int:
+def max_bytes(kind: Kind) -> int:
     return limits.MAX_CLIP if kind in CLIPS else media.MAX_BYTES
 
 
-def read_file(path: Path, kind: MediaKind) -> bytes:
+def read_file(path: Path, kind: Kind) -> bytes:
     try:
         check_size(path.stat().st_size, max_bytes(kind))
         with path.open("rb") as file:
@@ -31,7 +28,7 @@ def check_size(size: int, limit: int) -> None:
         raise UnreadableError(f"the file is {limits.over(limit)}")
 
 
-def checksum_of(data: bytes, kind: MediaKind) -> str:
+def checksum_of(data: bytes, kind: Kind) -> str:
     """Raises UnreadableError if the bytes are not of that kind."""
     check_size(len(data), max_bytes(kind))
     if kind in CLIPS:

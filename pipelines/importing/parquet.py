@@ -13,11 +13,11 @@ import pyarrow.parquet as pq
 from corpus.addresses import is_url
 from corpus.digests import sha256
 from corpus.errors import InputError
+from corpus.records import KINDS
 from corpus.settings import Source
 from pipelines.importing import img2dataset, limits
 from pipelines.importing.columns import LEADING_COLUMNS, Columns
 from pipelines.importing.embedded import Embedded
-from pipelines.importing.kinds import KINDS
 from pipelines.importing.rows import SPLITS, Row
 
 ROWS_AT_ONCE = 32  # each may hold a photo

@@ -9,13 +9,13 @@ from pathlib import Path, PureWindowsPath
 from urllib.parse import urljoin
 
 from corpus.errors import UnreadableError
-from corpus.records import MediaKind
+from corpus.records import Kind
 
 SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:/", re.IGNORECASE)  # or a drive
 SEVERAL_FILES = re.compile(r"\.\w{3,4} ?[;,|；，、\n]")
 
 
-def url_beside(base: str, name: str, kind: MediaKind) -> str:
+def url_beside(base: str, name: str, kind: Kind) -> str:
     """A table that came from a URL never names a file of this machine."""
     reference = name.replace("\\", "/").replace("#", "%23")
     if not SCHEME.match(reference):
@@ -47,7 +47,7 @@ class FileFinder:
             path /= part
         return path if path.is_file() else None
 
-    def require(self, folder: Path, name: str, kind: MediaKind) -> Path:
+    def require(self, folder: Path, name: str, kind: Kind) -> Path:
         if path := self.find(folder, name):
             return path
         if "://" in name:

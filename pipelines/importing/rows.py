@@ -10,14 +10,13 @@ from corpus.addresses import is_url
 from corpus.dates import read_date
 from corpus.errors import UnreadableError
 from corpus.logins import without_credentials
-from corpus.records import Media, MediaKind, Post, Split
+from corpus.records import KINDS, Kind, Media, Post, Split
 from pipelines.importing import limits
 from pipelines.importing.cells import is_blank
 from pipelines.importing.columns import CONTENT_COLUMNS, Cells, Columns, repeats_header
 from pipelines.importing.embedded import Embedded, EmbeddedMedia
 from pipelines.importing.files import FileChecksums
 from pipelines.importing.grouping import UNFETCHED
-from pipelines.importing.kinds import KINDS
 from pipelines.importing.paths import FileFinder, url_beside
 
 SPLITS: dict[str, Split] = {
@@ -87,7 +86,7 @@ class RowReader:
             split=_split(one["split"]) if "split" in one else None,
         )
 
-    def _read_media(self, folder: Path | str, name: str, kind: MediaKind) -> Media:
+    def _read_media(self, folder: Path | str, name: str, kind: Kind) -> Media:
         if is_url(name):
             return Media(UNFETCHED, name, kind)
         if isinstance(folder, str):

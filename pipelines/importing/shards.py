@@ -14,18 +14,18 @@ from typing import Any
 from corpus import media
 from corpus.addresses import is_url
 from corpus.errors import InputError, UnreadableError
+from corpus.records import KINDS, Kind
 from corpus.settings import Source
 from pipelines.importing import img2dataset, limits, parquet
 from pipelines.importing.columns import Columns
 from pipelines.importing.embedded import Embedded, Span
-from pipelines.importing.kinds import KINDS
 from pipelines.importing.rows import Row
 from pipelines.importing.text_files import encoding_of
 
 Members = dict[str, Span]
 """The files of one sample, by suffix."""
 
-OWN_FIELDS = frozenset({"id", "texts", "image_url", "sha256"})
+OWN_FIELDS = frozenset({"id", "texts", "sha256"})
 POST_FIELDS = ("url", "title", "texts", "author", "published", "label", "split")
 
 
@@ -102,8 +102,9 @@ def _row(where: str, place: str, members: Members, source: Source, columns: Colu
         raise UnreadableError("it has no image file")
     fields = _fields(members)
     original, former_id = fields.get("sha256"), None
-    if OWN_FIELDS.issubset(fields):
-        address, former_id = fields["image_url"], str(fields["id"])
+    kind: Kind = "image_b" if "image_b_url" in fields else "image"
+    if fields.keys() >= OWN_FIELDS | {f"{kind}_url"}:
+        address, former_id = fields[f"{kind}_url"], str(fields["id"])
         fields = {name: fields.get(name) for name in POST_FIELDS}
         fields["text"] = fields.pop("texts")
     else:
@@ -118,7 +119,8 @@ def _row(where: str, place: str, members: Members, source: Source, columns: Colu
     cells = {column: values for column, values in filled.items() if column not in KINDS}
     url = address if isinstance(address, str) and is_url(address) else None
     images = tuple(
-        Embedded(url or place + suffix, members[suffix], str(original or "")) for suffix in suffixes
+        Embedded(url or place + suffix, members[suffix], str(original or ""), kind)
+        for suffix in suffixes
     )
     return Row(where, cells, embedded=images, former_id=former_id)
 

@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import arrays
 from scipy import sparse
 
 from modeling import metrics
-from modeling.bootstrap import bootstrap
+from modeling.bootstrap import bootstrap, owning_posts
 from modeling.metrics import Direction, recall
 from modeling.pairs import Entry
 from tests.modeling.features import make_pairs
@@ -86,7 +86,11 @@ def test_an_interval_is_that_of_the_posts_however_many_captions_each_has():
     for captions in (1, 5):
         pairs = captioned_posts(100, captions)
         outcomes = outcomes_where(pairs, np.arange(100) < 50)
-        found.append(bootstrap(pairs, outcomes, outcomes).metrics.text_to_image["r1"])
+        found.append(
+            bootstrap(
+                len(pairs.entries), owning_posts(pairs), outcomes, outcomes
+            ).metrics.text_to_image["r1"]
+        )
     assert found[0] == pytest.approx(found[1])
     assert found[0] == pytest.approx((50 - 9.8, 50 + 9.8), abs=1.5)  # 1.96 binomial deviations
 
@@ -94,14 +98,16 @@ def test_an_interval_is_that_of_the_posts_however_many_captions_each_has():
 def test_the_gain_is_paired_so_a_steady_one_shows_where_the_intervals_overlap():
     pairs = captioned_posts(100, 2)
     better, worse = (outcomes_where(pairs, np.arange(100) < count) for count in (58, 50))
-    found = bootstrap(pairs, better, worse)
+    found = bootstrap(len(pairs.entries), owning_posts(pairs), better, worse)
     assert found.metrics.mean_recall[0] < found.untrained.mean_recall[1]
     assert found.gain.mean_recall == pytest.approx((8 - 5.3, 8 + 5.3), abs=1.5)
-    assert bootstrap(pairs, better, worse) == found
+    assert bootstrap(len(pairs.entries), owning_posts(pairs), better, worse) == found
 
 
 def test_posts_that_share_their_one_text_still_get_intervals():
     pairs = captioned_posts(3, 1)
     pairs = pairs.only([entry._replace(texts=("0000",)) for entry in pairs.entries])
     outcomes = outcomes_where(pairs, np.ones(3, bool))
-    assert bootstrap(pairs, outcomes, outcomes).metrics.mean_recall == (100, 100)
+    assert bootstrap(
+        len(pairs.entries), owning_posts(pairs), outcomes, outcomes
+    ).metrics.mean_recall == (100, 100)

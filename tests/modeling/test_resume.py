@@ -15,7 +15,7 @@ from corpus.units import Units
 from modeling.checkpoints import Checkpoints
 from modeling.metrics import measure
 from modeling.model import Model
-from modeling.network import Network
+from modeling.network import Trainable
 from modeling.training import Candidate, fit
 from tests.modeling.features import make_pairs
 from tests.parts import captioned, changed, run_steps, write_table
@@ -56,7 +56,7 @@ def watching(stop_after=None, stop=interrupt):
     watcher = Watcher()
 
     def count(module, *_):
-        if isinstance(module, Network):
+        if isinstance(module, Trainable):
             if watcher.batches == stop_after:
                 stop()
             watcher.batches += 1

@@ -37,7 +37,7 @@ def test_undecodable_clips_and_second_images_are_kept_and_exported_but_not_taken
     status = read_status(workspace, settings)
     assert (status.images, status.indexed_images, len(status.set_aside)) == (1, 1, 3)
     assert status.other_media == {"audio": 1, "image_b": 2, "video": 1}
-    assert corpus_size(workspace.shards, workspace.snapshot().shards).pairs == 3
+    assert corpus_size(workspace.shards, workspace.snapshot().shards).pairs == 5
     (cache,) = caches_in(workspace.store, OCR)
     assert list(cache.locate(stored)) == [image.sha256]
     assert {(hit.url, hit.sha256) for hit in searchable(workspace, settings)} == {
@@ -50,7 +50,7 @@ def test_undecodable_clips_and_second_images_are_kept_and_exported_but_not_taken
     assert records["http://s/1"]["other_media"] == [vars(item) for item in posts[0].media[::2]]
     assert write_file(records.values(), tmp_path / "posts.parquet") == 3
     done = export_shards(workspace, settings, Choice(), tmp_path / "out")
-    assert (done.samples, done.unprepared_posts) == (1, 0)
+    assert (done.samples, done.unprepared_posts) == (3, 0)
 
     (tmp_path / "v.mp4").write_bytes(FILES["v.mp4"])
     forget(

@@ -35,7 +35,7 @@ def evaluate(
     if pairs:
         settings = settings.with_targets([str(pairs.absolute())], encoding, columns=column)
     evaluation = (evaluate_table if pairs else evaluate)(invocation.workspace, settings, report)
-    invocation.answer(dict(evaluation), lambda: show_evaluation(evaluation))
+    invocation.answer(evaluation.to_json(), lambda: show_evaluation(evaluation))
 
 
 @app.command()

@@ -17,10 +17,13 @@ def search(
     invocation: Invocation,
     text: Annotated[list[str] | None, typer.Argument(help="What to look for.")] = None,
     image: Annotated[Path | None, typer.Option(help="Search by this picture.")] = None,
+    image_b: Annotated[
+        Path | None, typer.Option(help="Search by this second-modality image.")
+    ] = None,
     queries: Annotated[Path | None, typer.Option(help="A file with a query on each line.")] = None,
     find: Annotated[
-        Literal["images", "posts", "videos", "audio"] | None,
-        typer.Option(help="What a hit is.", show_default="images for a text, posts for an image"),
+        Literal["images", "posts", "videos", "audio", "image_b"] | None,
+        typer.Option(help="What a hit is.", show_default="posts for --image, or else images"),
     ] = None,
     k: Annotated[int, typer.Option("-k", min=1, help="Hits for each query.")] = 10,
     min_score: Annotated[float | None, typer.Option(help="Leave out weaker hits.")] = None,
@@ -28,15 +31,17 @@ def search(
     since: Since = None,
     until: Until = None,
 ) -> None:
-    """Find images, posts, videos or audio, by text or by image."""
+    """Find images, posts, videos, audio or second-modality images, by text or by image."""
     from corpus.errors import InputError
     from retrieval.request import Request
     from retrieval.search import Searcher
     from tuwen.display import show_results
     from tuwen.searches import read_queries, search_image, search_texts
 
-    if [bool(text), bool(image), bool(queries)].count(True) != 1:
-        raise InputError("give exactly one of TEXT, --image FILE and --queries FILE")
+    if [bool(text), bool(image), bool(image_b), bool(queries)].count(True) != 1:
+        raise InputError(
+            "give exactly one of TEXT, --image FILE, --image-b FILE and --queries FILE"
+        )
     first, last = read_period(since, until)
     request = Request(
         find=find or ("posts" if image else "images"),
@@ -49,8 +54,8 @@ def search(
     texts = read_queries(queries) if queries else [" ".join(text or ())]
     searcher = Searcher(invocation.workspace, invocation.settings)
     results = (
-        [search_image(searcher, image, request)]
-        if image
+        [search_image(searcher, path, request, is_b=not image)]
+        if (path := image or image_b)
         else search_texts(searcher, texts, request)
     )
     invocation.answer({"results": results}, lambda: show_results(results))
