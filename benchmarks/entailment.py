@@ -22,7 +22,7 @@ SIGNALS_USED = {
     "tuwen entail": (1, 1, 1),
     "score alone": (1, 0, 0),
     "cosine alone": (0, 1, 0),
-    "generality alone": (0, 0, 1),
+    "prior alone": (0, 0, 1),
 }
 
 
@@ -65,10 +65,11 @@ def accuracies_after_training(location: str, flags: list[str]) -> list[float]:
     snapshot = workspace.snapshot()
     unit, splits = workspace.models[snapshot.model_to_index()], Splits(workspace, snapshot.shards)
     model, backbone = read_model(unit), read_card(unit).backbone
-    labelled = entailment.entries_to_fit_on(splits.entries)
+    for_prior, labelled = entailment.entries_to_fit_on(splits.entries)
+    prior = entailment.fit_prior(splits.features(backbone, for_prior))
     test = [entry for entry in splits.entries if entry.split == "test"]
     known, unknown = (
-        entailment.pair_signals(model, splits.features(backbone, own)) for own in (labelled, test)
+        entailment.pair_signals(model, prior, splits.features(backbone, own)) for own in (labelled, test)
     )
     given = [entry.label for entry, _, _ in entailment.each_pair(test)]
     found = []

@@ -1,6 +1,6 @@
 """Entailment by similarity: two thresholds part contradiction, neutral and entailment."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, get_args
 
 import numpy as np
@@ -15,8 +15,10 @@ from modeling.pairs import Entry, Pairs
 Label = Literal["contradiction", "neutral", "entailment"]
 LABELS: tuple[Label, ...] = get_args(Label)
 """From the least similar to the most."""
-SIGNALS = ("score", "cosine", "generality")
+SIGNALS = ("score", "cosine", "plausibility")
 RIDGE = 1e-3
+PRIOR_RIDGE = 2
+"""In squared lengths of a centred text vector. Chosen by cross-validation."""
 MIN_VALIDATION_PAIRS = 100
 MAX_POSTS = 10_000
 PAIRS_AT_ONCE = 128
@@ -40,12 +42,28 @@ class Thresholds(Document):
         return LABELS[(similarity >= self.neutral) + (similarity >= self.entailment)]
 
 
+class Calibration(Document):
+    prior: list[float]
+    """Its product with a text's frozen vector says how likely that is to be true of any image."""
+    thresholds: Thresholds
+
+
+def calibrate(
+    model: Model, entries: Sequence[Entry], features: Callable[[Sequence[Entry]], Pairs]
+) -> Calibration:
+    for_prior, for_thresholds = entries_to_fit_on(entries)
+    prior = fit_prior(features(for_prior))
+    signals = pair_signals(model, prior, features(for_thresholds))
+    return Calibration(prior=prior, thresholds=fit_thresholds(signals, for_thresholds))
+
+
 def label_of(entry: Entry) -> Label | None:
     return next((label for label in LABELS if label == (entry.label or "").lower()), None)
 
 
-def entries_to_fit_on(entries: Sequence[Entry]) -> list[Entry]:
-    """Validation's if they will do, since a trained model overrates the pairs that it has seen."""
+def entries_to_fit_on(entries: Sequence[Entry]) -> tuple[list[Entry], list[Entry]]:
+    """The prior's and the thresholds'. These are validation's if they will do, since the prior
+    and a trained model both overrate the pairs that they have seen."""
     labelled = [e for e in entries if e.pairs and label_of(e) and e.split != "test"]
     labels = set(map(label_of, labelled))
     if len(labels) < 2:
@@ -57,16 +75,26 @@ def entries_to_fit_on(entries: Sequence[Entry]) -> list[Entry]:
     validation = [entry for entry in labelled if entry.split == "val"]
     is_enough = sum(entry.pairs for entry in validation) >= MIN_VALIDATION_PAIRS
     is_whole = set(map(label_of, validation)) == labels
-    return (validation if is_enough and is_whole else labelled)[:MAX_POSTS]
+    training = [entry for entry in labelled if entry.split == "train"]
+    if is_enough and is_whole and len(training) >= len(validation):
+        return training[:MAX_POSTS], validation[:MAX_POSTS]
+    return labelled[:MAX_POSTS], (validation if is_enough and is_whole else labelled)[:MAX_POSTS]
+
+
+def fit_prior(pairs: Pairs) -> list[float]:
+    """Beside the cosine, so that it learns only what the image does not tell."""
+    text_rows, image_rows = _rows(pairs).T
+    texts = pairs.texts.vectors[text_rows]
+    cosines = (texts * pairs.images.vectors[image_rows]).sum(axis=1)
+    ridges = np.full(texts.shape[1], RIDGE + PRIOR_RIDGE * texts.var(axis=0).sum())
+    fitted = _regress(np.column_stack([cosines, texts]), _labels(pairs.entries), [RIDGE, *ridges])
+    return fitted[1:]
 
 
 def fit_thresholds(signals: Floats, entries: Sequence[Entry]) -> Thresholds:
     """The weights are those of a least-squares fit to the labels' order."""
-    labels = np.array([LABELS.index(label_of(entry)) for entry, _, _ in each_pair(entries)])
-    centred = signals - signals.mean(axis=0, dtype=np.float64)
-    weights = np.linalg.solve(
-        centred.T @ centred + RIDGE * np.eye(len(SIGNALS)), centred.T @ labels
-    )
+    labels = _labels(entries)
+    weights = _regress(signals, labels, [RIDGE] * len(SIGNALS))
     neutral, entailment = best_cuts(signals @ weights, labels)
     return Thresholds(
         weights=dict(zip(SIGNALS, weights, strict=True)),
@@ -94,15 +122,16 @@ def each_pair(entries: Sequence[Entry]) -> list[tuple[Entry, str, str]]:
     return [(e, text, image) for e in entries for text in e.texts for image in e.images]
 
 
-def pair_signals(model: Model, pairs: Pairs) -> Floats:
+def pair_signals(model: Model, prior: Sequence[float], pairs: Pairs) -> Floats:
     """In the order of `each_pair`."""
-    texts, images = numbered(pairs.text_keys), numbered(pairs.image_keys)
-    rows = np.array([(texts[text], images[image]) for _, text, image in each_pair(pairs.entries)])
+    rows = _rows(pairs)
     blocks = (rows[at : at + PAIRS_AT_ONCE].T for at in range(0, len(rows), PAIRS_AT_ONCE))
-    return np.concatenate([signals_of(model, pairs.texts[t], pairs.images[i]) for t, i in blocks])
+    return np.concatenate(
+        [signals_of(model, prior, pairs.texts[t], pairs.images[i]) for t, i in blocks]
+    )
 
 
-def signals_of(model: Model, texts: Items, images: Items) -> Floats:
+def signals_of(model: Model, prior: Sequence[float], texts: Items, images: Items) -> Floats:
     """Of features, row with row; a column for each of SIGNALS.
 
     Ranking holds back a text that suits many images, but such a text is the likeliest to be true
@@ -110,4 +139,18 @@ def signals_of(model: Model, texts: Items, images: Items) -> Floats:
     """
     score = model.score(model.embed(texts), model.embed(images)).diagonal()
     cosine = (texts.vectors * images.vectors).sum(axis=1)
-    return np.column_stack([score, cosine, texts.vectors @ model.centres.text])
+    return np.column_stack([score, cosine, texts.vectors @ np.array(prior)])
+
+
+def _rows(pairs: Pairs) -> Ints:
+    texts, images = numbered(pairs.text_keys), numbered(pairs.image_keys)
+    return np.array([(texts[text], images[image]) for _, text, image in each_pair(pairs.entries)])
+
+
+def _labels(entries: Sequence[Entry]) -> Ints:
+    return np.array([LABELS.index(label_of(entry)) for entry, _, _ in each_pair(entries)])
+
+
+def _regress(inputs: Floats, labels: Ints, ridges: Sequence[float]) -> list[float]:
+    centred = inputs - inputs.mean(axis=0, dtype=np.float64)
+    return list(np.linalg.solve(centred.T @ centred + np.diag(ridges), centred.T @ labels))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from corpus import media, progress
@@ -17,7 +18,7 @@ from corpus.snapshots import Snapshot
 from corpus.workspace import Workspace
 from modeling import entailment
 from modeling.encoder import load_encoder
-from modeling.entailment import LABELS, Label, Thresholds
+from modeling.entailment import LABELS, Calibration, Label, Thresholds
 from modeling.model_unit import backbone_of, read_model
 from modeling.ocr import load_reader
 from modeling.pairs import Splits
@@ -25,7 +26,7 @@ from modeling.queries import image_features, text_features
 from modeling.weights import find_ocr_weights
 from tuwen.evaluate import encode_in, encode_prepared, live_dictionary
 
-VERSION = 1
+VERSION = 2
 
 
 class Judgement(Document):
@@ -65,7 +66,8 @@ class Judge:
         assert snapshot.recipe
         ocr = settings.ocr.model_copy(update={"enabled": bool(snapshot.recipe.ocr)})
         self._settings = settings.model_copy(update={"ocr": ocr, "shards": snapshot.recipe.shards})
-        self._thresholds = self._cached_thresholds(workspace, snapshot)
+        calibration = self._cached_calibration(workspace, snapshot)
+        self._prior, self._thresholds = calibration.prior, calibration.thresholds
 
     def pair(self, image: Path, text: str) -> Entailments:
         settings = self._settings
@@ -78,6 +80,7 @@ class Judge:
         encoder = load_encoder(self._backbone, settings.backbone.engine, cores())
         signals = entailment.signals_of(
             self._model,
+            self._prior,
             text_features(encoder, [storable(text)], self._dictionary),
             image_features(encoder, data, writing, settings.shards, self._dictionary),
         )
@@ -103,7 +106,8 @@ class Judge:
             progress.note(f"{len(others)} other label(s), such as {min(others)}, are not counted")
         texts = {text.key: "\n".join(filter(None, text)) for p in posts for text in p.titled_texts}
         files = {(post.id, item.sha256): item.url for post in posts for item in post.media}
-        similarities = self._thresholds.similarities(entailment.pair_signals(self._model, pairs))
+        signals = entailment.pair_signals(self._model, self._prior, pairs)
+        similarities = self._thresholds.similarities(signals)
         judgements = (
             Judgement(
                 image=files[entry.id, image],
@@ -127,20 +131,19 @@ class Judge:
             accuracy=_accuracy(pairs),
         )
 
-    def _cached_thresholds(self, workspace: Workspace, snapshot: Snapshot) -> Thresholds:
+    def _cached_calibration(self, workspace: Workspace, snapshot: Snapshot) -> Calibration:
         """Not frozen with the model, since labelled pairs may come in without a new training."""
         key = digest(self._unit.manifest.model_dump(), snapshot.shards, VERSION)
         path = cache_folder("entailment") / f"{key}.json"
         with suppress(FileNotFoundError, ValueError):  # the seal of a half-written file is broken
-            return Thresholds.model_validate(unseal(path.read_bytes()))
+            return Calibration.model_validate(unseal(path.read_bytes()))
         splits = Splits(workspace, snapshot.shards)
-        entries = entailment.entries_to_fit_on(splits.entries)
         encode_prepared(workspace, snapshot, self._settings, self._backbone)
-        signals = entailment.pair_signals(self._model, splits.features(self._backbone, entries))
-        thresholds = entailment.fit_thresholds(signals, entries)
-        progress.note(f"fitted the thresholds on {thresholds.pairs} labelled pairs")
-        path.write_bytes(seal(thresholds.model_dump(mode="json")))
-        return thresholds
+        features = partial(splits.features, self._backbone)
+        calibration = entailment.calibrate(self._model, splits.entries, features)
+        progress.note(f"fitted the thresholds on {calibration.thresholds.pairs} labelled pairs")
+        path.write_bytes(seal(calibration.model_dump(mode="json")))
+        return calibration
 
 
 def _accuracy(pairs: list[Judgement]) -> Accuracy | None:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -11,6 +12,7 @@ from modeling.entailment import (
     Thresholds,
     best_cuts,
     entries_to_fit_on,
+    fit_prior,
     fit_thresholds,
     pair_signals,
 )
@@ -38,11 +40,21 @@ def test_the_signals_are_those_of_each_pair_in_any_block():
     pairs = make_pairs(300)
     model = Model.fit(pairs.texts, pairs.images)
     scores = model.score(model.embed(pairs.texts), model.embed(pairs.images))
+    prior = np.random.default_rng(0).normal(size=pairs.texts.vectors.shape[1])
     expected = [
-        (scores[row, row], text @ pairs.images.vectors[row], text @ model.centres.text)
+        (scores[row, row], text @ pairs.images.vectors[row], text @ prior)
         for row, text in enumerate(pairs.texts.vectors)
     ]
-    np.testing.assert_allclose(pair_signals(model, pairs), expected, atol=1e-5)
+    np.testing.assert_allclose(pair_signals(model, prior, pairs), expected, atol=1e-5)
+
+
+def test_the_prior_learns_what_a_text_alone_says_of_the_label():
+    pairs = make_pairs(600)
+    hints = pairs.texts.vectors[:, 0]
+    labels = np.digitize(hints, np.quantile(hints, [1 / 3, 2 / 3]))
+    entries = [e._replace(label=LABELS[n]) for e, n in zip(pairs.entries, labels, strict=True)]
+    prior = fit_prior(replace(pairs, entries=entries[:400]))
+    assert np.corrcoef(pairs.texts.vectors[400:] @ prior, hints[400:])[0, 1] > 0.9
 
 
 def labelled(split, count, labels=LABELS):
@@ -62,14 +74,14 @@ def test_labels_that_no_single_signal_parts_are_parted_by_their_weighted_sum():
 @pytest.mark.parametrize(
     ("validation", "expected"),
     [
-        (labelled("val", 34), {"val"}),
-        (labelled("val", 33), {"train", "val"}),
-        (labelled("val", 99, LABELS[1:]), {"train", "val"}),
+        (labelled("val", 34), [{"train"}, {"val"}]),
+        (labelled("val", 33), [{"train", "val"}] * 2),
+        (labelled("val", 99, LABELS[1:]), [{"train", "val"}] * 2),
     ],
 )
 def test_validation_pairs_alone_are_used_where_they_will_do(validation, expected):
     entries = [*labelled("train", 5), *validation, *labelled("test", 500)]
-    assert {entry.split for entry in entries_to_fit_on(entries)} == expected
+    assert [{entry.split for entry in own} for own in entries_to_fit_on(entries)] == expected
 
 
 def test_test_pairs_other_classes_and_a_single_label_are_nothing_to_fit_on():
