@@ -69,7 +69,8 @@ def accuracies_after_training(location: str, flags: list[str]) -> list[float]:
     prior = entailment.fit_prior(splits.features(backbone, for_prior))
     test = [entry for entry in splits.entries if entry.split == "test"]
     known, unknown = (
-        entailment.pair_signals(model, prior, splits.features(backbone, own)) for own in (labelled, test)
+        entailment.pair_signals(model, prior, splits.features(backbone, own))
+        for own in (labelled, test)
     )
     given = [entry.label for entry, _, _ in entailment.each_pair(test)]
     found = []

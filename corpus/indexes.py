@@ -7,10 +7,23 @@ from pydantic import Field
 from corpus.errors import InputError
 from corpus.records import Document
 from corpus.screening import Treatment
+from corpus.settings import IndexSettings
 from corpus.snapshots import Live, Snapshot
 from corpus.units import Unit
 
 HIDDEN = "hidden.json"
+
+
+class Tuning(Document):
+    """How hard a search looks into the approximate segments."""
+
+    target: float = IndexSettings().recall
+    effort: int | None = None
+    """The number of inverted lists; None is exact."""
+    recalls: dict[str, float] = Field(default_factory=dict)
+    """Recall@10 of the exact ranking, for each kind of query that was tried."""
+    segments: tuple[str, ...] = ()
+    """The approximate ones that it was measured with."""
 
 
 class Contents(Document):
@@ -24,6 +37,7 @@ class Contents(Document):
     made_of: str | None
     """Names the shards that it matches post for post; None once it has been cut down."""
     segments: tuple[str, ...]
+    tuning: Tuning = Tuning()
     has_gaps: bool = False
     """Damaged segments have been taken out."""
 

@@ -238,6 +238,10 @@ class TrainSettings(Section):
         )
 
 
+class IndexSettings(Section):
+    recall: float = Field(0.95, ge=0.5, le=1)
+
+
 class BeamSettings(Section):
     workers: int | None = Field(None, ge=1)
 
@@ -275,6 +279,7 @@ class Settings(Section):
     backbone: BackboneSettings = BackboneSettings()
     media: MediaSettings = MediaSettings()
     train: TrainSettings = TrainSettings()
+    index: IndexSettings = IndexSettings()
     beam: BeamSettings = BeamSettings()
     writer: WriterSettings = WriterSettings()
     status: StatusSettings = StatusSettings()

@@ -21,7 +21,7 @@ from modeling.retraining import Size, backbone_for, corpus_size, reasons_to_trai
 from pipelines.importing.step import Import
 from pipelines.prepare import Preparation
 from pipelines.sharding import Sharding
-from retrieval.step import base_for, lay_out, wanted_contents
+from retrieval.step import base_for, is_up_to_date, lay_out, wanted_contents
 
 NEW_MODEL = "a new model, if the gate accepts it"
 
@@ -184,7 +184,7 @@ class Planner:
             return
         wanted = wanted_contents(self.snapshot, model or self.snapshot.model_to_index())
         base = base_for(self.workspace, self.snapshot, wanted)
-        if base and base.made_of == wanted.made_of and not self._unnamed_shards:
+        if is_up_to_date(base, wanted, self.settings.index) and not self._unnamed_shards:
             self._plan("index", [], reused=1)
             return
         rows = current_rows(self.workspace.batches, self._batches_with_shards, "stamp", "pairs")
@@ -201,7 +201,9 @@ class Planner:
         ]
         if not work and (self._imported.posts or self._is_rewritten):
             work = [Work(unit="segments/new", why="there are new posts")]
-        work.append(Work(unit="indexes/new", why="its posts or its model have changed"))
+        work.append(
+            Work(unit="indexes/new", why="its posts, its model or its settings have changed")
+        )
         self._plan("index", work, len(layout.kept))
 
     def _clip_kinds(self) -> set[Kind]:

@@ -157,7 +157,9 @@ def embed(run: Run, model: str | None = None) -> Tally:
 def index(run: Run, model: str | None = None) -> Tally:
     from retrieval.step import build_index
 
-    return build_index(run.writer, model or run.writer.snapshot.model_to_index())
+    return build_index(
+        run.writer, model or run.writer.snapshot.model_to_index(), run.settings.index
+    )
 
 
 def release(run: Run, released: frozenset[str]) -> bool:

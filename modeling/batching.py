@@ -35,7 +35,7 @@ class Batch(NamedTuple):
     image_expert: Tensor
     """Unit vectors that training never changes."""
     writing: Tensor
-    has_writing: Tensor
+    term_counts: Tensor
     lexical: Tensor
     related: Tensor
     rows: Rows
@@ -61,7 +61,7 @@ class Batches:
         self._seed = settings.seed
         self._text_terms = untrained.idf.weigh(pairs.texts.terms)
         self._image_terms = untrained.idf.weigh(pairs.images.terms)
-        self._has_writing = pairs.images.has_terms.astype(np.float32)
+        self._term_counts = pairs.images.term_counts
         self._texts_of_images = pairs.matches.tocsc()
         self._order: tuple[int, list[Ints]] = (0, [])
         self.per_epoch = max(1, len(pairs.links) // settings.batch_size)
@@ -88,7 +88,7 @@ class Batches:
             "text_expert": self._text_expert[texts],
             "image_expert": self._image_expert[images],
             "writing": pairs.images.writing[images],
-            "has_writing": self._has_writing[images],
+            "term_counts": self._term_counts[images],
             "lexical": cosines(self._text_terms[texts], self._image_terms[images]),
             "related": (groups[:, None] == groups) | pairs.matches[texts][:, images].toarray(),
         }

@@ -155,7 +155,7 @@ class FineTuner(Learner):
             "texts": (originals.texts, rows.texts, first),
             "images": (originals.images, rows.images, first),
         }
-        if batch.has_writing.any():
+        if batch.term_counts.any():
             fields["writing"] = (originals.writing, rows.images, None)
         if self.network.uses_second_views:
             fields["second_texts"] = (originals.texts, rows.second_texts, second)

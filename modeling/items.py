@@ -77,8 +77,12 @@ class Items:
         return "text" if self.writing is None else "image"
 
     @property
+    def term_counts(self) -> Floats:
+        return np.asarray(np.diff(self.terms.indptr), np.float32)
+
+    @property
     def has_terms(self) -> NDArray[np.bool_]:
-        return np.asarray(np.diff(self.terms.indptr) > 0)
+        return self.term_counts > 0
 
     def __len__(self) -> int:
         return len(self.vectors)

@@ -10,12 +10,12 @@ from corpus.settings import TrainSettings
 from modeling import terms as lexical
 from modeling.engine import Floats, normalise
 from modeling.items import Items
-from modeling.scoring import Fusion, score, score_alike
+from modeling.scoring import Comparison, Fusion, fuse, fuse_alike, score, score_alike
 from modeling.terms import Idf
 
-REFERENCES = 512
-HUB_NEIGHBOURS = 10
-HUB_STRENGTH = 0.5
+REFERENCES = 1024
+TEMPERATURE = 0.06
+BORROWED = 0.6
 # Measured on very few items, a statistic mostly penalises those items, so it is pulled to zero.
 HUB_PRIOR = 20
 MEAN_PRIOR = 4
@@ -78,7 +78,7 @@ class Model:
     aggregator: Aggregator | None = None
     """Without one, a video is the mean of its frames."""
     corrections: bool = True
-    """Without them, the centres, the neutral value and all hubness are zero."""
+    """Without them, the centres, dimming, neutral value, borrowing and hubness are all zero."""
 
     @classmethod
     def fit(cls, texts: Items, images: Items, settings: TrainSettings | None = None) -> "Model":
@@ -102,23 +102,58 @@ class Model:
 
     def calibrated(self) -> "Model":
         """With the neutral value and the averages measured for its present weights."""
-        texts, images = self._references
-        with_writing = images[np.flatnonzero(images.has_terms)]
-        visual = texts.vectors @ with_writing.vectors.T
-        neutral = _average_unrelated(score(self.fusion, texts, with_writing) - visual)
-        fusion = self.fusion._replace(neutral=neutral * self.corrections)
-        across = score(fusion, texts, images)
+        texts, images = self._adapted(self.reference_texts), self._adapted(self.reference_images)
+        written = images[np.flatnonzero(images.has_terms)]
+        unseen = replace(written, vectors=np.zeros_like(written.vectors))
+        neutral = _average_unrelated(self.score(texts, unseen)) * self.corrections
+        model = replace(self, fusion=self.fusion._replace(neutral=neutral))
+        texts = model._borrowing(texts)
+        across = model.score(texts, images)
+        text_hubness, _ = _balance(across)
         averages = Averages(
-            text_hubness=_average(_hubness(across)),
-            image_hubness=_average(_hubness(across.T)),
+            text_hubness=_average(text_hubness),
+            image_hubness=_average(_soft_maximum(across.T - text_hubness)),
             across=_average_unrelated(across),
             text_alike=_average(score_alike(texts, texts)[np.triu_indices(len(texts), 1)]),
             image_alike=_average(score_alike(images, images)[np.triu_indices(len(images), 1)]),
         )
-        return replace(self, fusion=fusion, averages=averages)
+        return replace(model, averages=averages)
 
     def project(self, features: Items) -> Items:
         """Enough for a query, whose own hubness would shift all of its scores alike."""
+        items = self._adapted(features)
+        return self._borrowing(items) if items.modality == "text" else items
+
+    def embed(self, features: Items) -> Items:
+        items = self.project(features)
+        texts, images = self._references
+        if items.modality == "text":
+            hubness = _soft_maximum(self.score(items, images)) - self.averages.text_hubness
+            references = len(images)
+        else:
+            hubness = _soft_maximum(self.score(texts, items).T) - self.averages.image_hubness
+            references = len(texts)
+        strength = self.corrections * references / (references + HUB_PRIOR)
+        return replace(items, hubness=(strength * hubness).astype(np.float32))
+
+    def score(self, texts: Items, images: Items) -> Floats:
+        return score(self.fusion, texts, images)
+
+    def match(self, query: Items, found: Comparison) -> Floats:
+        """The scores for one query, of either modality; zero is what an unrelated item gets."""
+        averages = self.averages
+        if query.modality == found.modality:
+            zero = averages.text_alike if found.modality == "text" else averages.image_alike
+            return fuse_alike(found.modality, found.vectors, found.lexical) - np.float32(zero)
+        # Hubness was measured against the corpus's texts. A poster that matches many long posts
+        # has no such advantage with two keywords, so a shorter query is spared part of it.
+        is_text = query.modality == "text"
+        hubness = found.hubness * self._fullness(query) if is_text else found.hubness
+        term_counts = found.term_counts if is_text else query.term_counts
+        fused = fuse(self.fusion, found.vectors, found.written, found.lexical, term_counts)
+        return np.asarray(fused - hubness - averages.across, np.float32)
+
+    def _adapted(self, features: Items) -> Items:
         terms = self.idf.weigh(features.terms)
         if features.writing is None:
             vectors = _adapt(features.vectors, self.centres.text, self.text_transfer)
@@ -131,41 +166,42 @@ class Model:
         writing *= features.has_terms[:, None]
         return replace(features, vectors=vectors, terms=terms, writing=writing, frames=None)
 
-    def embed(self, features: Items) -> Items:
-        items = self.project(features)
-        texts, images = self._references
-        if items.modality == "text":
-            hubness = _hubness(self.score(items, images)) - self.averages.text_hubness
-        else:
-            hubness = _hubness(self.score(texts, items).T) - self.averages.image_hubness
-        return replace(items, hubness=hubness.astype(np.float32) * self.corrections)
+    def _borrowing(self, texts: Items) -> Items:
+        """A text takes on the look of the reference images whose writing it matches.
 
-    def score(self, texts: Items, images: Items) -> Floats:
-        return score(self.fusion, texts, images)
+        The banner of an event then leads to the photos without one.
+        """
+        if not (self.corrections and len(texts) and self.reference_images.has_terms.any()):
+            return texts
+        lenders = self._lenders
+        scores = self.score(texts, lenders)
+        shares = np.exp((scores - _soft_maximum(scores)[:, None]) / TEMPERATURE)
+        shares *= lexical.cosines(texts.terms, lenders.terms) > 0
+        looks = BORROWED * self._fullness(texts)[:, None] * (shares @ lenders.vectors)
+        return replace(texts, vectors=normalise(texts.vectors + looks))
 
-    def match(self, queries: Items, items: Items) -> Floats:
-        """A row for each query, of either modality; zero is what an unrelated item scores."""
-        if queries.modality == items.modality:
-            is_text = items.modality == "text"
-            zero = self.averages.text_alike if is_text else self.averages.image_alike
-            return score_alike(queries, items) - np.float32(zero)
-        if queries.modality == "image":
-            return self.score(items, queries).T - np.float32(self.averages.across)
-        # Hubness was measured against the corpus's texts. A poster that matches many long posts
-        # has no such advantage with two keywords, so a shorter query gets part of it back.
-        usual = max(1, self.reference_texts.terms.nnz / max(1, len(self.reference_texts)))
-        shortfall = np.maximum(0, 1 - np.diff(queries.terms.indptr) / usual)
-        across = self.score(queries, items) + np.outer(shortfall, items.hubness)
-        return np.asarray(across - self.averages.across, np.float32)
+    def _fullness(self, texts: Items) -> Floats:
+        """Their length as a share of the corpus's usual one, up to 1."""
+        usual = max(1, _average(self.reference_texts.term_counts))
+        return np.asarray(np.minimum(1, texts.term_counts / usual))
+
+    @cached_property
+    def _lenders(self) -> Items:
+        images = self._adapted(self.reference_images)
+        across = self.score(self._adapted(self.reference_texts), images)
+        return replace(images, hubness=_soft_maximum(across.T))
 
     @cached_property
     def _references(self) -> tuple[Items, Items]:
-        return self.project(self.reference_texts), self.project(self.reference_images)
+        texts, images = self.project(self.reference_texts), self.project(self.reference_images)
+        text_hubness, image_hubness = _balance(self.score(texts, images))
+        return replace(texts, hubness=text_hubness), replace(images, hubness=image_hubness)
 
 
 def as_set(fusion: Fusion, settings: TrainSettings) -> Fusion:
     """With the weights that the settings fix in place of its own."""
     fixed = {"written": settings.writing_weight, "lexical": settings.lexical_weight}
+    fixed["dimming"] = None if settings.corrections else 0
     return fusion._replace(**{name: value for name, value in fixed.items() if value is not None})
 
 
@@ -174,12 +210,21 @@ def _adapt(features: Floats, centre: Floats, transfer: Transfer | None) -> Float
     return transfer(centred) if transfer else centred
 
 
-def _hubness(scores: Floats) -> Floats:
-    """From each row's best scores against the references."""
-    references = scores.shape[1]
-    nearest = np.sort(scores, axis=1)[:, -HUB_NEIGHBOURS:]
-    strength = HUB_STRENGTH * references / (references + HUB_PRIOR)
-    return np.asarray(strength * nearest.sum(axis=1) / max(1, nearest.shape[1]), np.float32)
+def _balance(scores: Floats) -> tuple[Floats, Floats]:
+    """A round of Sinkhorn's: the hubness of the rows, and of the columns.
+
+    An image that some text explains well then counts for little in any other text's hubness.
+    """
+    columns = _soft_maximum(scores.T)
+    return _soft_maximum(scores - columns), columns
+
+
+def _soft_maximum(scores: Floats) -> Floats:
+    """Of each row."""
+    if not scores.shape[1]:
+        return np.zeros(len(scores), np.float32)
+    best = scores.max(axis=1)
+    return np.asarray(best + TEMPERATURE * np.log(np.exp((scores.T - best) / TEMPERATURE).sum(0)))
 
 
 def _mean(vectors: Floats) -> Floats:

@@ -135,7 +135,7 @@ class Network(Trainable[Model]):
         return images
 
     def compare(self, batch: Batch) -> Compared:
-        centres, written = self._centres, batch.has_writing.bool()
+        centres, written = self._centres, batch.term_counts.bool()
         # One pass, so that batch norm sees texts and writing as it will once it is frozen.
         both = torch.cat([batch.texts - centres.text, batch.writing[written] - centres.writing])
         adapted = self.text_transfer(both)
@@ -143,7 +143,7 @@ class Network(Trainable[Model]):
         writing[written] = adapted[len(written) :]
         images = self.embed_images(batch.images)
 
-        signals = (texts @ writing.T, batch.lexical, batch.has_writing)
+        signals = (texts @ writing.T, batch.lexical, batch.term_counts)
         fusion = as_set(Fusion(*self.log_weights.exp()), self.settings)
         unrelated = ~batch.related & written & self.settings.corrections
         neutral = (fuse(fusion, 0, *signals) * unrelated).sum() / unrelated.sum().clamp(min=1)
@@ -173,8 +173,8 @@ class _Centres(NamedTuple):
 
 def _log_weights(fusion: Fusion) -> Tensor:
     """A signal that was switched off starts from its usual weight, since zero could never grow."""
-    usual = Fusion()
-    return torch.tensor([fusion.written or usual.written, fusion.lexical or usual.lexical]).log()
+    usual, learned = Fusion(), ("written", "lexical", "dimming")
+    return torch.tensor([getattr(fusion, name) or getattr(usual, name) for name in learned]).log()
 
 
 def _in_bf16(layer: nn.Module, rows: Tensor) -> Tensor:

@@ -64,7 +64,8 @@ class Idf:
     def fit(cls, counts: Terms) -> "Idf":
         ids, frequencies = np.unique(counts.indices, return_counts=True)
         documents = np.count_nonzero(np.diff(counts.indptr))
-        values = 1 + np.log((1 + documents) / (1 + np.append(frequencies, 0)))
+        # Squared, since a name that two documents share says far more than many common words.
+        values = (1 + np.log((1 + documents) / (1 + np.append(frequencies, 0)))) ** 2
         return cls(ids.astype(np.int64), values.astype(np.float32))
 
     def weigh(self, counts: Terms) -> Terms:

@@ -13,6 +13,7 @@ from modeling.engine import Floats, Ints, normalise
 from modeling.extractors import BLOCKS, CONVOLUTIONS, ConvNet, Convolution, Head, Scale
 from modeling.items import Items
 from modeling.model import Transfer
+from modeling.scoring import Comparison
 
 SIDES: tuple[Kind, Kind] = ("image", "image_b")
 Space = Kind | Literal["image_a"]
@@ -71,9 +72,9 @@ class Transition:
             return vectors
         return normalise(vectors @ (self.matrix if kind == "image" else self._inverse).T)
 
-    def match(self, queries: Items, items: Items) -> Floats:
-        """Of queries that have been carried into the items' space."""
-        return queries.vectors @ items.vectors.T
+    def match(self, query: Items, found: Comparison) -> Floats:
+        """Of a query that has been carried into the items' space."""
+        return found.vectors
 
     @cached_property
     def _inverse(self) -> Floats:

@@ -1,75 +1,137 @@
-"""One modality of a segment: its faiss and lexical indexes, which also hold what is scored."""
+"""One modality of a segment: a row for each text or each piece of media, in the order of keys."""
 
-from typing import Any, Literal
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
 
-import faiss
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
-from corpus.parquet import read_parquet, to_parquet
+from corpus.mapping import as_array, map_arrow, map_file, to_arrow
 from corpus.units import Unit
 from modeling import terms
 from modeling.engine import Floats, Ints
 from modeling.items import Items
+from modeling.scoring import Comparison
 from modeling.transition import Space
-from retrieval.lexical import LexicalIndex
+from retrieval.postings import Postings, postings_table
+from retrieval.vectors import Vectors, vector_columns
 
-Modality = Literal["text"] | Space
+Name = Literal["text"] | Space
+MIN_APPROXIMATE_ROWS = 2048
+"""Fewer are compared one by one, in a gallery or past a filter."""
+DETAILS = pa.schema({"ocr": pa.large_string(), "miniature": pa.binary()})
 
 
-def gallery_files(name: Modality, items: Items) -> dict[str, bytes]:
-    files = {
-        f"{name}.parquet": to_parquet(items.to_table().select(["terms", "weights", "hubness"])),
-        f"{name}_terms.safetensors": LexicalIndex.build(items.terms).to_bytes(),
-        f"{name}_vectors.faiss": _build_faiss(items.vectors),
-    }
-    if items.writing is not None and (name == "image" or items.has_terms.any()):
-        files[f"{name}_writing.faiss"] = _build_faiss(items.writing)
-    return files
+class Details(NamedTuple):
+    key: str
+    ocr: str | None
+    miniature: bytes | None
+
+
+def to_rows(keys: Sequence[str], items: Items, details: pa.Table, compress: bool) -> pa.Table:
+    """Part of a gallery. `details` has those of DETAILS that the items have."""
+    ids, weights = terms.to_lists(items.terms)
+    columns = {"key": pa.array(keys, pa.string()), "terms": ids, "weights": weights}
+    columns |= {"term_count": items.term_counts, "hubness": items.hubness}
+    columns |= vector_columns("vector", items.vectors, compress)
+    if items.writing is not None:
+        columns |= vector_columns("writing", items.writing, compress)
+    for field in DETAILS:
+        is_given = field.name in details.schema.names
+        columns[field.name] = (details[field.name] if is_given else pa.nulls(len(keys))).cast(
+            field.type
+        )
+    return pa.table(columns)
+
+
+def gallery_files(name: Name, rows: pa.Table, compress: bool) -> dict[str, bytes]:
+    """`rows` are sorted by key."""
+    files = {f"{name}_terms.arrow": to_arrow(postings_table(rows["terms"], rows["weights"]))}
+    unwanted = {"terms", "weights"}
+    if not as_array(rows["term_count"]).any():
+        unwanted |= {"writing", "writing_scale"}
+    if compress and len(rows) >= MIN_APPROXIMATE_ROWS:
+        from retrieval.neighbours import build_neighbours
+
+        files[f"{name}.faiss"] = build_neighbours(Vectors(rows, "vector"))
+    kept = [column for column in rows.schema.names if column not in unwanted]
+    return files | {f"{name}.arrow": to_arrow(rows.select(kept))}
 
 
 class Gallery:
-    def __init__(self, segment: Unit, modality: Modality) -> None:
-        self._modality = modality
-        table = read_parquet(segment, f"{modality}.parquet")
-        self._terms = terms.from_lists(table["terms"], table["weights"])
-        self._hubness = table["hubness"].to_numpy()
-        postings = segment.read(f"{modality}_terms.safetensors")
-        self._lexical = LexicalIndex.from_bytes(postings, len(table))
-        self._vectors = _open_faiss(segment.read(f"{modality}_vectors.faiss"))
-        self._writing = None
-        if (writing := f"{modality}_writing.faiss") in segment.manifest.files:
-            self._writing = _open_faiss(segment.read(writing))
+    def __init__(self, segment: Unit, name: Name) -> None:
+        self.name = name
+        self.table = table = map_arrow(segment, f"{name}.arrow")
+        self.vectors = Vectors(table, "vector")
+        self._writing = Vectors(table, "writing") if "writing" in table.schema.names else None
+        self._term_counts, self._hubness = as_array(table["term_count"]), as_array(table["hubness"])
+        self._postings = Postings(map_arrow(segment, f"{name}_terms.arrow"), len(table))
+        self.neighbours = None
+        if f"{name}.faiss" in segment.manifest.files:
+            from retrieval.neighbours import Neighbours  # a small index does without faiss
 
-    def propose(self, query: Items, among: Ints, depth: int) -> Ints:
-        """Those of some rows that are among the best for one query on any one signal."""
-        admitted = np.zeros(self._vectors.ntotal, bool)
-        admitted[among] = True
-        if admitted.sum() <= depth:
-            return among
-        searches = [(self._vectors, query.vectors)]
-        if self._writing is not None and query.writing is None:
-            searches.append((self._writing, query.vectors))
-        if self._modality == "text" and query.writing is not None and query.has_terms[0]:
-            searches.append((self._vectors, query.writing))
-        bitmap = np.packbits(admitted, bitorder="little")
-        only = faiss.SearchParameters(sel=faiss.IDSelectorBitmap(bitmap))
-        nearest = [index.search(vector, depth, params=only)[1][0] for index, vector in searches]
-        rows = np.concatenate([*nearest, self._lexical.best(query.terms, admitted, depth)])
-        return np.asarray(rows[rows >= 0])  # faiss pads with -1
+            self.neighbours = Neighbours(map_file(segment, f"{name}.faiss"))
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def row_of(self, key: str) -> int | None:
+        return find_sorted(self.table["key"], key)
+
+    def details(self, row: int) -> Details:
+        return Details(*(self.table[name][row].as_py() for name in Details._fields))
 
     def items(self, rows: Ints) -> Items:
-        vectors = self._vectors.reconstruct_batch(rows)
-        writing = None if self._modality == "text" else np.zeros_like(vectors)
-        if self._writing is not None:
-            writing = self._writing.reconstruct_batch(rows)
-        return Items(vectors, self._terms[rows], self._hubness[rows], writing)
+        vectors, writing = self.vectors[rows], None
+        if self.name != "text":
+            writing = self._writing[rows] if self._writing else np.zeros_like(vectors)
+        return Items(vectors, self._postings.terms(rows), self._hubness[rows], writing)
+
+    def lexical(self, query: Items) -> Floats:
+        return self._postings.cosines(query.terms)
+
+    def compare_all(self, queries: Items) -> Iterator[Comparison]:
+        """Each query with every row, in one pass over the vectors."""
+        for row, products in enumerate(zip(*self._products(queries, None), strict=True)):
+            yield self._comparison(*products, self.lexical(queries[row : row + 1]), slice(None))
+
+    def compare(self, query: Items, lexical: Floats, rows: Ints) -> Comparison:
+        (vectors,), (written,) = self._products(query, rows)
+        return self._comparison(vectors, written, lexical, rows)
+
+    def estimate(
+        self, query: Items, lexical: Floats, admitted: NDArray[np.bool_], lists: int, depth: int
+    ) -> Comparison:
+        """With every row, of which all but the nearest vectors are taken to be unrelated."""
+        count = np.count_nonzero(admitted)
+        if self.neighbours and count >= max(MIN_APPROXIMATE_ROWS, 2 * depth):
+            only = admitted if count < len(self) else None
+            rows, products = self.neighbours.nearest(query.vectors, lists, depth, only)
+        else:
+            rows = np.flatnonzero(admitted)
+            (products,) = self.vectors.products(query.vectors, rows)
+        vectors = np.zeros(len(self), np.float32)
+        vectors[rows] = products
+        return self._comparison(vectors, np.zeros(1, np.float32), lexical, slice(None))
+
+    def _products(self, queries: Items, rows: Ints | None) -> tuple[Floats, Floats]:
+        """Of the vectors, and of a text's with an image's writing."""
+        vectors = self.vectors.products(queries.vectors, rows)
+        if self._writing and queries.writing is None:
+            return vectors, self._writing.products(queries.vectors, rows)
+        if self.name == "text" and queries.writing is not None:
+            return vectors, self.vectors.products(queries.writing, rows)
+        return vectors, np.zeros((len(queries), 1), np.float32)
+
+    def _comparison(
+        self, vectors: Floats, written: Floats, lexical: Floats, rows: Ints | slice
+    ) -> Comparison:
+        own = (lexical, self._term_counts[rows], self._hubness[rows])
+        return Comparison("text" if self.name == "text" else "image", vectors, written, *own)
 
 
-def _build_faiss(vectors: Floats) -> bytes:
-    index = faiss.IndexFlatIP(vectors.shape[1])
-    index.add(vectors)
-    return bytes(faiss.serialize_index(index))
-
-
-def _open_faiss(data: bytes) -> Any:
-    return faiss.deserialize_index(np.frombuffer(data, np.uint8))
+def find_sorted(keys: pa.ChunkedArray, key: str) -> int | None:
+    row = bisect_left(keys, key, key=lambda scalar: scalar.as_py())
+    return row if row < len(keys) and keys[row].as_py() == key else None

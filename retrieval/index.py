@@ -1,17 +1,19 @@
 """An index unit: a model, its segments, and the posts in them that are no longer to be found."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from corpus.digests import digest
 from corpus.indexes import HIDDEN, Contents
+from corpus.mapping import map_arrow
 from corpus.marks import Marks
-from corpus.parquet import read_parquet
-from corpus.posts import POSTS
 from corpus.snapshots import Live
 from corpus.units import Unit
 from corpus.workspace import Workspace
-from retrieval.segment import Listing
+from retrieval.segment import SEGMENT_POSTS, SPACES, Segment
 
 VERSION = 1
 
@@ -22,27 +24,31 @@ def segment_name(contents: Contents, stamps: Iterable[str]) -> str:
 
 def versions_in(segment: Unit) -> dict[str, str]:
     """Each post's id, by its stamp."""
-    table = read_parquet(segment, POSTS, ["stamp", "id"])
+    table = map_arrow(segment, SEGMENT_POSTS)
     return dict(zip(table["stamp"].to_pylist(), table["id"].to_pylist(), strict=True))
 
 
-def count_searchable(
+def open_segments(
     workspace: Workspace,
     hidden: Mapping[str, Collection[str]],
-    marks: Marks,
+    marks: Marks | None = None,
     held: Collection[str] = (),
-) -> dict[str, int]:
-    posts = 0
-    media: dict[str, set[str]] = {"image": set()}
-    for segment, stamps in hidden.items():
-        listing = Listing(workspace.segments[segment], stamps)
-        listing.hide(marks, held)
-        count, checksums = listing.searchable
-        posts += count
-        for kind, shown in checksums.items():
-            media.setdefault(kind, set()).update(shown)
-    counts = {kind: len(shown) for kind, shown in media.items()}
-    return {"posts": posts, "images": counts.pop("image")} | counts
+) -> list[Segment]:
+    """`hidden` names them, each with the stamps of its outdated posts."""
+    segments = [Segment(workspace.segments[name], stamps) for name, stamps in hidden.items()]
+    for segment in segments:
+        segment.hide(marks or Marks(), held)
+    return segments
+
+
+def count_searchable(segments: Sequence[Segment]) -> dict[str, int]:
+    counts = {"posts": sum(int(segment.shown_posts.sum()) for segment in segments), "images": 0}
+    for space in SPACES:
+        shown = (one.shown_checksums(space) for one in segments if space in one.galleries)
+        if chunks := [chunk for checksums in shown for chunk in checksums.chunks]:
+            count = pc.count_distinct(pa.chunked_array(chunks)).as_py()
+            counts["images" if space == "image" else space] = count
+    return counts
 
 
 def commit_index(
@@ -53,7 +59,7 @@ def commit_index(
     stamps = {segment: sorted(held) for segment, held in hidden.items()}
     name = digest(details, stamps, VERSION)
     if name not in workspace.indexes:
-        counts = count_searchable(workspace, hidden, Marks())
+        counts = count_searchable(open_segments(workspace, hidden))
         files = {HIDDEN: json.dumps(stamps).encode()}
         workspace.indexes.commit(name, files, counts, details=details)
     return Live(model=contents.model, index=name)

@@ -1,45 +1,23 @@
-"""Rank the proposed candidates of every segment, and keep the best hit for each thing found."""
+"""Rank a segment's links for a query: all of them, or those that estimates put first."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import date
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from corpus.records import Document, Kind
 from modeling.engine import Floats, Ints
 from modeling.items import Items
 from modeling.model import Model
-from modeling.transition import Space, Transition, kind_in
-from retrieval.gallery import Gallery
-from retrieval.request import Request
-from retrieval.segment import ABSENT, Segment
+from modeling.transition import Space, Transition
+from retrieval.scope import Scope
+from retrieval.segment import ABSENT
 
-MIN_DEPTH = 256
-DEPTH_PER_HIT = 8
-EXCERPT_LENGTH = 200
-
-
-class Hit(Document):
-    score: float
-    sha256: str | None
-    """Of the media's original bytes. For a post, its best image's or clip's, if it has one."""
-    kind: Kind | None
-    source: str
-    url: str | None
-    """The post's page or, for an import without one, the file of its image or other media."""
-    title: str
-    ocr: str | None
-    post: str
-    image_url: str | None
-    """The address of the image, the video or the sound."""
-    excerpt: str
-    author: str | None
-    published: date | None
+DEPTH_PER_LIST = 16
+USUAL_COUNT = 16
 
 
 class Query(NamedTuple):
-    """One query, as a model has projected it."""
+    """One query or several, as a model has projected them."""
 
     model: Model | Transition
     items: Items
@@ -49,90 +27,104 @@ Queries = Mapping[Space, Query]
 """For each space of media that counts. Texts count only if there is one for "image"."""
 
 
-def rank(segments: Sequence[Segment], queries: Queries, request: Request) -> list[Hit]:
-    hits = [hit for segment in segments for hit in _rank_segment(segment, queries, request)]
-    best: dict[str | None, Hit] = {}
-    for hit in sorted(hits, key=lambda hit: (-hit.score, hit.post, hit.sha256 or "")):
-        if request.min_score is None or hit.score >= request.min_score:
-            best.setdefault(hit.sha256 if request.kind else hit.post, hit)
-    return list(best.values())[: request.k]
+class Found(NamedTuple):
+    score: float
+    context: float
+    """Its post's score if it is media, and its media's if it is a post; it may be below zero."""
+    scope: Scope
+    link: int
 
 
-def _rank_segment(segment: Segment, queries: Queries, request: Request) -> Iterator[Hit]:
-    kinds = [
-        kind for kind in segment.rows if kind in queries and request.kind in (None, kind_in(kind))
-    ]
-    if not kinds:
-        return
-    posts, texts, media = _candidates(segment, queries, kinds, request)
-    text_scores, media_scores = np.zeros((2, len(posts)), np.float32)
-    if counts_texts := "image" in queries:
-        text_scores = _scores(queries["image"], segment.texts, texts)
-    for kind in kinds:
-        rows = _gallery_rows(media, segment.rows[kind])
-        media_scores += _scores(queries[kind], segment.galleries[kind], rows)
-    by_media = request.kind or not counts_texts
-    own, context = (media_scores, text_scores) if by_media else (text_scores, media_scores)
+def one_of(queries: Queries, row: int) -> Queries:
+    return {space: Query(model, items[row : row + 1]) for space, (model, items) in queries.items()}
+
+
+def rank(
+    scopes: Sequence[Scope], queries: Queries, count: int, effort: int | None
+) -> list[list[Found]]:
+    """For each query, the best `count` posts or media, each by its best link.
+
+    `effort` is the number of inverted lists to look into; None is exact.
+    """
+    total = len(next(iter(queries.values())).items)
+    singles = [one_of(queries, row) for row in range(total)]
+    ranked: list[list[Found]] = [[] for _ in singles]
+    for scope in (scope for scope in scopes if scope.links.size):
+        if effort and scope.segment.is_approximate:
+            each = [_rank_roughly(scope, one, count, effort) for one in singles]
+        else:
+            each = list(_rank_exactly(scope, queries, singles, count))
+        for found, more in zip(ranked, each, strict=True):
+            found += more
+    return [sorted(found, key=lambda one: (-one.score, -one.context))[:count] for found in ranked]
+
+
+def _rank_exactly(
+    scope: Scope, queries: Queries, singles: Sequence[Queries], count: int
+) -> Iterator[list[Found]]:
+    comparisons = [part.gallery.compare_all(queries[part.space].items) for part in scope.parts]
+    for query, *compared in zip(singles, *comparisons, strict=True):
+        scores = [
+            _spread(query[part.space].model.match(query[part.space].items, found), part.rows)
+            for part, found in zip(scope.parts, compared, strict=True)
+        ]
+        totals, context = _combine(scope, scores)
+        links = _leading(scope, totals, count, count)
+        yield _best(scope, links, totals[links], context[links], count)
+
+
+def _rank_roughly(scope: Scope, query: Queries, count: int, effort: int) -> list[Found]:
+    """Terms and hubness are exact for every row; only the vectors' products are estimated."""
+    lists = round(effort * max(1, count / USUAL_COUNT) ** 0.5)
+    depth = max(DEPTH_PER_LIST * lists, 2 * count)
+    lexical, estimates, scores = [], [], []
+    for part in scope.parts:
+        model, items = query[part.space]
+        lexical.append(part.gallery.lexical(items))
+        estimate = part.gallery.estimate(items, lexical[-1], part.admitted, lists, depth)
+        estimates.append(_spread(model.match(items, estimate), part.rows))
+    links = _leading(scope, _combine(scope, estimates)[0], depth, count)
+    for part, own in zip(scope.parts, lexical, strict=True):
+        model, items = query[part.space]
+        rows = part.rows[links]
+        distinct = np.unique(rows[rows != ABSENT])
+        exact = model.match(items, part.gallery.compare(items, own[distinct], distinct))
+        scores.append(_spread(exact, np.where(rows == ABSENT, ABSENT, distinct.searchsorted(rows))))
+    return _best(scope, links, *_combine(scope, scores), count)
+
+
+def _spread(scores: Floats, rows: Ints) -> Floats:
+    """Zero, which is neutral, where a link has no such row."""
+    return np.asarray(np.append(scores, np.float32(0)).take(rows))
+
+
+def _combine(scope: Scope, scores: list[Floats]) -> tuple[Floats, Floats]:
+    """From each part's scores for some links: their totals, and their context."""
+    nothing = np.zeros_like(scores[0])
+    media, texts = sum(scores[: len(scope.media)], nothing), scores[-1] if scope.texts else nothing
+    own, context = (media, texts) if scope.finds_media or not scope.texts else (texts, media)
     # An image's post, or a post's image, can speak for it but never against it.
-    scores = own + np.maximum(context, 0)
-    order = np.lexsort((-context, -scores))
-    _, firsts = np.unique((media if request.kind else posts)[order], return_index=True)
-    for link in order[np.sort(firsts)[: request.k]]:
-        yield _hit(segment, float(scores[link]), int(posts[link]), int(media[link]))
+    return own + np.maximum(context, 0), context
 
 
-def _candidates(segment: Segment, queries: Queries, kinds: list[Space], request: Request) -> Ints:
-    """The links of the admitted posts that have a proposed text, image or clip."""
-    links = segment.links[:, request.admits(segment.posts)[segment.links[0]]]
-    counts = np.any([_gallery_rows(links[2], segment.rows[k]) != ABSENT for k in kinds], axis=0)
-    links[2, ~counts] = ABSENT
-    if "image" in queries and not request.kind:
-        counts |= links[1] != ABSENT
-    posts, texts, media = links = links[:, counts]
-    depth = max(MIN_DEPTH, DEPTH_PER_HIT * request.k)
-
-    def is_proposed(gallery: Gallery, query: Query, rows: Ints) -> Any:
-        return np.isin(rows, gallery.propose(query.items, rows[rows != ABSENT], depth))
-
-    proposed = np.zeros(len(posts), bool)
-    if "image" in queries:
-        proposed = is_proposed(segment.texts, queries["image"], texts)
-    for kind in kinds:
-        rows = _gallery_rows(media, segment.rows[kind])
-        proposed |= is_proposed(segment.galleries[kind], queries[kind], rows)
-    return links[:, np.isin(posts, posts[proposed])]
+def _leading(scope: Scope, scores: Floats, depth: int, count: int) -> Ints:
+    """At least the best `depth` links and `count` targets, with all the other links of posts."""
+    while depth < len(scores):
+        is_leading = scores >= np.partition(scores, -depth)[-depth]
+        links = np.flatnonzero(is_leading)
+        if len(np.unique(scope.targets[links])) >= count:
+            if scope.finds_media:
+                return links
+            chosen = np.zeros(len(scope.segment.posts), bool)
+            chosen[scope.targets[links]] = True
+            return np.flatnonzero(chosen[scope.targets])
+        depth *= 4
+    return np.arange(len(scores))
 
 
-def _gallery_rows(media: Ints, rows: range) -> Ints:
-    """Media of other kinds are absent from it."""
-    return np.where((rows.start <= media) & (media < rows.stop), media - rows.start, ABSENT)
-
-
-def _scores(query: Query, gallery: Gallery, rows: Ints) -> Floats:
-    """Zero, which is neutral, where a post has no text or no such media."""
-    scores = np.zeros(len(rows), np.float32)
-    distinct, places = np.unique(rows[rows != ABSENT], return_inverse=True)
-    if len(distinct):
-        scores[rows != ABSENT] = query.model.match(query.items, gallery.items(distinct))[0][places]
-    return scores
-
-
-def _hit(segment: Segment, score: float, post_row: int, media_row: int) -> Hit:
-    post = segment.post(post_row)
-    kind, checksum, ocr = (None, None, None) if media_row == ABSENT else segment.media(media_row)
-    image_url = next((m.url for m in post.media if (m.kind, m.sha256) == (kind, checksum)), None)
-    other_url = next((media.url for media in post.media if media.kind != "image"), None)
-    return Hit(
-        score=round(score, 4),
-        sha256=checksum,
-        kind=kind,
-        source=post.source,
-        url=post.url or image_url or other_url,
-        title=post.title,
-        ocr=ocr,
-        post=post.id,
-        image_url=image_url,
-        excerpt=next(iter(post.texts), "")[:EXCERPT_LENGTH],
-        author=post.author,
-        published=post.published,
-    )
+def _best(scope: Scope, links: Ints, totals: Floats, context: Floats, count: int) -> list[Found]:
+    order = np.lexsort((-context, -totals))
+    _, firsts = np.unique(scope.targets[links[order]], return_index=True)
+    best = order[np.sort(firsts)[:count]]
+    columns = (totals[best].tolist(), context[best].tolist(), links[best].tolist())
+    return [Found(score, own, scope, link) for score, own, link in zip(*columns, strict=True)]

@@ -1,6 +1,10 @@
 """Search the live index, always with the model that made it."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+from threading import Lock
+
+import numpy as np
 
 from corpus import progress
 from corpus.dictionary import kept_dictionary
@@ -9,29 +13,37 @@ from corpus.errors import InputError, ModelUnavailableError, WorkspaceError
 from corpus.indexes import live_of, read_contents, read_hidden
 from corpus.machine import cores
 from corpus.media import decode
-from corpus.records import CLIPS, Kind
+from corpus.records import CLIPS, KINDS, Kind, Post
 from corpus.settings import Settings
 from corpus.shards import join_lines
-from corpus.takedowns import pending_marks
+from corpus.takedowns import pending_takedowns, read_marks
 from corpus.workspace import Workspace
 from modeling.encoder import Encoder, load_encoder
+from modeling.engine import Floats
 from modeling.items import Items
-from modeling.model import Model
-from modeling.model_unit import backbone_of, read_card, read_model, read_transition
+from modeling.model_unit import backbone_of
 from modeling.ocr import load_reader
 from modeling.queries import image_features, side_vector, text_features
-from modeling.transition import OWN_SPACES, Space
+from modeling.transition import OWN_SPACES, Space, Transition
 from modeling.weights import find_ocr_weights
-from retrieval.ranking import Hit, Query, rank
+from retrieval.gallery import Gallery
+from retrieval.hits import Hit
+from retrieval.index import count_searchable, open_segments
+from retrieval.ranking import Queries, Query
+from retrieval.reader import Reader
 from retrieval.request import Request
-from retrieval.segment import Segment
 
 QUERIES_AT_ONCE = 64
 
+# A process has one of each, which takes one input at a time and uses every core for it.
+_encoding, _reading = Lock(), Lock()
+
 
 class Searcher:
+    """One snapshot's index. Several threads may use it at once."""
+
     def __init__(self, workspace: Workspace, settings: Settings) -> None:
-        self._settings = settings
+        self._workspace, self._settings = workspace, settings
         with workspace.reading() as snapshot:
             live = live_of(snapshot)
             model, index = workspace.models[live.model], workspace.indexes[live.index]
@@ -40,92 +52,150 @@ class Searcher:
                 raise WorkspaceError(f"index {live.index} was not made with model {live.model}")
             if contents.has_gaps:
                 progress.note("a damaged part of the index is missing; `tuwen run` remakes it")
-            self._card = read_card(model)
             self._dictionary = kept_dictionary(workspace.dictionaries, contents.dictionary)
-            self._segments = [
-                Segment(workspace.segments[name], hidden)
-                for name, hidden in read_hidden(index).items()
-            ]
-            self._models: dict[Kind, Model] = {"image": read_model(model)}
-            for kind in CLIPS:
-                if any(kind in segment.rows for segment in self._segments):
-                    self._models[kind] = read_model(model, kind=kind)
-            self._transition = read_transition(model) if self._card.can_find("image_b") else None
-            marks = pending_marks(workspace, snapshot)
-        held = snapshot.screening.held  # the index may be older than a hold
-        for segment in self._segments:
-            segment.hide(marks, held)
-        self._backbone = backbone_of(model, settings.backbone)
+            self._takedowns = pending_takedowns(workspace, snapshot)
+            marks = read_marks(workspace, self._takedowns)
+            held = snapshot.screening.held  # the index may be older than a hold
+            segments = open_segments(workspace, read_hidden(index), marks, held)
+            self._index = Reader(segments, model, contents.tuning.effort)
+            self._backbone = backbone_of(model, settings.backbone)
+        self.snapshot = snapshot
 
-    def _encoder(self) -> Encoder:
-        """A network that was trained from scratch needs none."""
-        return load_encoder(self._backbone, self._settings.backbone.engine, cores())
+    def is_current(self) -> bool:
+        return (
+            self._workspace.newest_number() == self.snapshot.number
+            and pending_takedowns(self._workspace, self.snapshot) == self._takedowns
+        )
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        return count_searchable(self._index.segments)
+
+    @cached_property
+    def sources(self) -> list[str]:
+        shown = (one.posts["source"].filter(one.shown_posts) for one in self._index.segments)
+        return sorted({name for names in shown for name in names.unique().to_pylist()})
+
+    def shows(self, checksum: str) -> bool:
+        return any(self._locate(kind, checksum) for kind in KINDS)
+
+    def post(self, post_id: str) -> Post | None:
+        return next(filter(None, (one.find_post(post_id) for one in self._index.segments)), None)
 
     def by_texts(self, queries: Sequence[str], request: Request) -> Iterator[list[Hit]]:
-        if not all(query.strip() for query in queries):
-            raise InputError("the query is empty")
         if request.kind == "image_b":
             raise InputError("image_b is found by --image or --image-b, and not by text")
-        self._check_filters(request)
-        for start in range(0, len(queries), QUERIES_AT_ONCE):
-            some = queries[start : start + QUERIES_AT_ONCE]
-            features = text_features(self._encoder(), some, self._dictionary)
-            yield from self._rank(features, list(self._models), request)
+        self._check(request)
+        for features in self._text_features(queries):
+            yield from self._hits(self._project(features), request)
 
     def by_image(self, data: bytes, request: Request) -> list[Hit]:
         if request.kind == "audio":
             raise InputError("audio is found by text, and not by --image")
         if request.kind == "image_b":
-            return self._by_transition(data, "image", request)
-        self._check_filters(request)
-        features = image_features(
-            self._encoder(), data, self._writing(data), self._settings.shards, self._dictionary
-        )
-        return next(self._rank(features, [k for k in self._models if k != "audio"], request))
+            return self._by_side(self._side_vector(data, "image"), "image", request)
+        self._check(request)
+        return next(self._hits(self._project(self._image_features(data), "audio"), request))
 
     def by_image_b(self, data: bytes, request: Request) -> list[Hit]:
         """Posts are found by their images."""
+        return self._by_side(self._side_vector(data, "image_b"), "image_b", request)
+
+    def by_indexed(self, checksum: str, request: Request) -> list[Hit]:
+        """More like some media of the index, from the vectors that it has there."""
+        kind = next((kind for kind in KINDS if self._locate(kind, checksum)), None)
+        if kind is None:
+            raise InputError(f"the index has no media with the SHA-256 {checksum}")
+        is_side = kind in OWN_SPACES and "image_b" in (kind, request.kind)
+        place = self._locate(OWN_SPACES[kind] if is_side else kind, checksum)
+        if not place or not (is_side or request.kind in (None, kind)):
+            raise InputError(f"{request.find} cannot be found by this {kind}")
+        items = place[0].items(np.array([place[1]]))
+        if is_side:
+            return self._by_side(items.vectors, kind, request)
+        return next(self._hits({kind: Query(self._index.models[kind], items)}, request))
+
+    def embed_texts(self, texts: Sequence[str]) -> Floats:
+        return self._embed(list(self._text_features(texts)))
+
+    def embed_images(self, images: Sequence[bytes]) -> Floats:
+        return self._embed([self._image_features(data, writing="") for data in images])
+
+    def _embed(self, features: list[Items]) -> Floats:
+        model = self._index.models["image"]
+        nothing = np.zeros((0, len(model.centres.text)), np.float32)
+        return np.concatenate([nothing, *(model.project(some).vectors for some in features)])
+
+    def _by_side(self, vector: Floats, kind: Kind, request: Request) -> list[Hit]:
         if request.kind in CLIPS:
             raise InputError("--image-b finds images, image_b or posts")
-        return self._by_transition(data, "image_b", request)
-
-    def _by_transition(self, data: bytes, kind: Kind, request: Request) -> list[Hit]:
-        if (model := self._transition) is None:
-            outcome = self._card.transition
-            cause = outcome.summary if outcome else 'its train.method is not "transition"'
-            raise InputError(f"the live model is not trained on image_b ({cause})")
-        self._check_filters(request)
-        vector = side_vector(model, self._card, self._encoder, kind, data)
-        to = request.kind or "image"
+        self._check(request)
+        model, to = self._transition(), request.kind or "image"
         query = Query(model, Items.clips(model.carry(vector, kind, to)))
-        return rank(self._segments, {OWN_SPACES[to]: query}, request)
+        return next(self._hits({OWN_SPACES[to]: query}, request))
 
-    def _rank(self, features: Items, kinds: list[Kind], request: Request) -> Iterator[list[Hit]]:
-        projected = {kind: self._models[kind].project(features) for kind in kinds}
-        for row in range(len(features)):
-            queries: dict[Space, Query] = {
-                k: Query(self._models[k], projected[k][row : row + 1]) for k in kinds
-            }
-            yield rank(self._segments, queries, request)
+    def _hits(self, queries: Queries, request: Request) -> Iterator[list[Hit]]:
+        scopes = self._index.scopes(frozenset(queries), request.filters)
+        if request.kind and not self._index.holds(request.kind):
+            progress.note(f"the index holds no {request.kind}")
+        elif not any(scope.links.size for scope in scopes):
+            progress.note("no post passes the filters; `tuwen status` lists the sources")
+        return self._index.hits(queries, request)
 
-    def _check_filters(self, request: Request) -> None:
-        if request.kind and not self._card.can_find(request.kind):
-            outcome = self._card.clips.get(request.kind)
+    def _project(self, features: Items, without: Kind | None = None) -> Queries:
+        models = self._index.models.items()
+        return {s: Query(model, model.project(features)) for s, model in models if s != without}
+
+    def _check(self, request: Request) -> None:
+        card = self._index.card
+        if request.kind == "audio" and not card.can_find("audio"):
+            outcome = card.clips.get("audio")
             cause = outcome.summary if outcome else "there was none when it was made"
             raise InputError(
                 f"the live model is not trained on audio ({cause}). Import audio with texts and "
                 "`tuwen run`, or search the posts' texts with --find posts"
             )
-        if request.kind and not any(request.kind in segment.rows for segment in self._segments):
-            progress.note(f"the index holds no {request.kind}")
-        if not any(request.admits(segment.posts).any() for segment in self._segments):
-            progress.note("no post passes the filters; `tuwen status` lists the sources")
+
+    def _transition(self) -> Transition:
+        if self._index.transition is None:
+            outcome = self._index.card.transition
+            cause = outcome.summary if outcome else 'its train.method is not "transition"'
+            raise InputError(f"the live model is not trained on image_b ({cause})")
+        return self._index.transition
+
+    def _locate(self, space: Space, checksum: str) -> tuple[Gallery, int] | None:
+        for segment in self._index.segments:
+            if (row := segment.find_media(space, checksum)) is not None:
+                return segment.galleries[space], row
+        return None
+
+    def _encoder(self) -> Encoder:
+        """A network that was trained from scratch needs none."""
+        return load_encoder(self._backbone, self._settings.backbone.engine, cores())
+
+    def _text_features(self, texts: Sequence[str]) -> Iterator[Items]:
+        if not all(text.strip() for text in texts):
+            raise InputError("the query is empty")
+        for start in range(0, len(texts), QUERIES_AT_ONCE):
+            with _encoding:
+                some = texts[start : start + QUERIES_AT_ONCE]
+                features = text_features(self._encoder(), some, self._dictionary)
+            yield features
+
+    def _image_features(self, data: bytes, writing: str | None = None) -> Items:
+        writing = self._writing(data) if writing is None else writing
+        with _encoding:
+            shards = self._settings.shards
+            return image_features(self._encoder(), data, writing, shards, self._dictionary)
+
+    def _side_vector(self, data: bytes, kind: Kind) -> Floats:
+        with _encoding:
+            return side_vector(self._transition(), self._index.card, self._encoder, kind, data)
 
     def _writing(self, data: bytes) -> str:
-        checksum = sha256(data)
-        known = (segment.writing_in(checksum) for segment in self._segments)
-        if (writing := next((text for text in known if text is not None), None)) is not None:
-            return writing
+        place = self._locate("image", sha256(data))
+        if place and (known := place[0].details(place[1]).ocr) is not None:
+            return known
         image = decode(data)
         try:
             weights = find_ocr_weights(self._settings.ocr)
@@ -134,4 +204,5 @@ class Searcher:
                 raise
             progress.note(f"searching by the picture alone, without its writing: {error}")
             return ""
-        return join_lines(load_reader(weights, cores()).read(image)) if weights else ""
+        with _reading:
+            return join_lines(load_reader(weights, cores()).read(image)) if weights else ""

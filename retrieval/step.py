@@ -7,16 +7,19 @@ from typing import Any, NamedTuple
 from corpus import progress
 from corpus.digests import digest
 from corpus.errors import InputError
-from corpus.indexes import Contents, read_contents
+from corpus.indexes import Contents, Tuning, read_contents
 from corpus.posts import current_rows
-from corpus.shards import screened_in
+from corpus.settings import IndexSettings
 from corpus.snapshots import VECTORS_VERSION, Snapshot
 from corpus.units import Tally
 from corpus.workspace import Workspace, Writer
-from retrieval.index import VERSION, commit_index, segment_name, versions_in
-from retrieval.segment import Piece, commit_segment
+from retrieval.assembly import POST_ROWS, Piece, commit_segment
+from retrieval.index import VERSION, commit_index, open_segments, segment_name, versions_in
+from retrieval.reader import Reader
+from retrieval.segment import Segment
+from retrieval.tuning import tune
 
-SEGMENT_ROWS = 32_768
+SEGMENT_ROWS = 460_000
 SMALL_SEGMENTS = 8
 
 Run = dict[str, set[str]]
@@ -31,11 +34,11 @@ class Layout(NamedTuple):
     """Live segments that were too small or too much outdated to keep, or that a release alters."""
 
 
-def build_index(writer: Writer, model: str) -> Tally:
+def build_index(writer: Writer, model: str, settings: IndexSettings) -> Tally:
     workspace, snapshot = writer.workspace, writer.snapshot
     wanted = wanted_contents(snapshot, model)
     base = base_for(workspace, snapshot, wanted)
-    if base and base.made_of == wanted.made_of:
+    if is_up_to_date(base, wanted, settings):
         return Tally(reused=1)
     vectors = snapshot.vectors(model)
     if missing := set(vectors.values()) - workspace.vectors.committed():
@@ -54,10 +57,36 @@ def build_index(writer: Writer, model: str) -> Tally:
             posts += sum(len(piece.posts) for piece in pieces)
             advance(1)
     hidden = layout.kept | {name: set[str]() for name in layout.new}
-    live = commit_index(workspace, wanted, hidden)
+    tuning = tuning_for(workspace, model, hidden, base, settings.recall)
+    live = commit_index(workspace, wanted.model_copy(update={"tuning": tuning}), hidden)
     is_new_model = snapshot.live is not None and snapshot.live.model != model
     writer.publish(live=live, rollback=snapshot.live if is_new_model else snapshot.rollback)
     return Tally(made=len(pending) + 1, reused=len(hidden) - len(pending), posts=posts)
+
+
+def is_up_to_date(base: Contents | None, wanted: Contents, settings: IndexSettings) -> bool:
+    return bool(base and (base.made_of, base.tuning.target) == (wanted.made_of, settings.recall))
+
+
+def tuning_for(
+    workspace: Workspace,
+    model: str,
+    hidden: Mapping[str, set[str]],
+    base: Contents | None,
+    target: float,
+) -> Tuning:
+    """Small segments are searched exactly, so they come and go without a new one."""
+    segments = open_segments(workspace, hidden)
+    names = tuple(name for name, one in zip(hidden, segments, strict=True) if one.is_approximate)
+    if target == 1 or not names:
+        return Tuning(target=target)
+    if base and (base.tuning.target, base.tuning.segments) == (target, names):
+        return base.tuning
+    with progress.bar("index: tune to the recall target"):
+        effort, recalls = tune(Reader(segments, workspace.models[model]), target)
+    if effort is None:
+        progress.note(f"approximate search missed index.recall = {target}, so search is exact")
+    return Tuning(target=target, effort=effort, recalls=recalls, segments=names)
 
 
 def wanted_contents(snapshot: Snapshot, model: str) -> Contents:
@@ -93,13 +122,13 @@ def lay_out(
         missing -= held
 
     def size(stamps: Iterable[str]) -> int:
-        return sum(1 + current[stamp]["pairs"] for stamp in stamps)
+        return sum(POST_ROWS + current[stamp]["pairs"] for stamp in stamps)
 
     small = {name for name in shown if size(shown[name]) < SEGMENT_ROWS / 2}
     dropped = small if len(small) >= SMALL_SEGMENTS else set()
     dropped |= {name for name in shown if len(hidden[name]) > len(shown[name])}
     if base and (treated := {key for key, _ in base.admitted.items() ^ wanted.admitted.items()}):
-        dropped |= {name for name in shown if treated & set(screened_in(workspace.segments[name]))}
+        dropped |= {name for name in shown if Segment(workspace.segments[name]).mentions(treated)}
     missing.update(*(shown[name] for name in dropped))
     by_unit: Run = defaultdict(set)
     for stamp in reversed(current):

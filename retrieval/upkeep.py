@@ -5,15 +5,16 @@ from collections.abc import Collection
 from corpus.errors import InputError
 from corpus.indexes import Contents, read_contents, read_hidden
 from corpus.marks import Marks
-from corpus.posts import current_rows, read_posts
+from corpus.posts import current_rows, from_table
 from corpus.privacy import mask_post
 from corpus.settings import BackboneSettings
 from corpus.snapshots import Live
 from corpus.workspace import Workspace, Writer
 from modeling.model_unit import backbone_of
 from modeling.weights import backbone_folder
+from retrieval.assembly import Piece, commit_segment
 from retrieval.index import commit_index, segment_name, versions_in
-from retrieval.segment import Listing, Piece, commit_segment
+from retrieval.segment import Segment
 
 
 def erase_from_index(workspace: Workspace, live: Live, marks: Marks) -> Live:
@@ -21,14 +22,14 @@ def erase_from_index(workspace: Workspace, live: Live, marks: Marks) -> Live:
     contents, before = read_contents(index), read_hidden(index)
     after: dict[str, set[str]] = {}
     for name, hidden in before.items():
-        unit = workspace.segments[name]
-        pairs = Listing(unit).censored_posts(marks)
+        segment = Segment(workspace.segments[name])
+        pairs = segment.censored_posts(marks)
         if all(post == allowed for post, allowed in pairs):
             after[name] = hidden
         elif kept := {ok.stamp: ok for post, ok in pairs if ok and post.stamp not in hidden}:
             erased = segment_name(contents, kept)
             if erased not in workspace.segments:
-                piece = Piece.of_segment(unit, list(kept.values()))
+                piece = Piece.of_segment(segment, list(kept.values()))
                 commit_segment(workspace.segments, erased, [piece])
             after[erased] = set()
     return live if after == before else _commit_cut(workspace, contents, after)
@@ -37,7 +38,8 @@ def erase_from_index(workspace: Workspace, live: Live, marks: Marks) -> Live:
 def without_numbers(workspace: Workspace, live: Live) -> Live:
     """For an index that was made with masking off. `index` puts the masked forms back."""
     contents = read_contents(workspace.indexes[live.index])
-    posts = (post for name in contents.segments for post in read_posts(workspace.segments[name]))
+    segments = (Segment(workspace.segments[name]) for name in contents.segments)
+    posts = (post for segment in segments for post in from_table(segment.posts))
     marks = Marks(
         posts=frozenset(post.id for post in posts if mask_post(post) != post),
         images=frozenset(key for key, shown in contents.admitted.items() if shown == "plain"),

@@ -6,7 +6,7 @@ from pathlib import Path
 from corpus import media
 from corpus.errors import InputError, UnreadableError
 from corpus.records import Document, Storable, storable
-from retrieval.ranking import Hit
+from retrieval.hits import Hit
 from retrieval.request import Request
 from retrieval.search import Searcher
 

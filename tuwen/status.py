@@ -151,9 +151,9 @@ def _indexed(workspace: Workspace, snapshot: Snapshot, hiding: Marks) -> dict[st
     index, held = workspace.indexes[snapshot.live.index], snapshot.screening.held
     if not (hiding or (held and read_contents(index).made_of != snapshot.shards_name)):
         return index.manifest.counts
-    from retrieval.index import count_searchable
+    from retrieval.index import count_searchable, open_segments
 
-    return count_searchable(workspace, read_hidden(index), hiding, held)
+    return count_searchable(open_segments(workspace, read_hidden(index), hiding, held))
 
 
 def _standings(workspace: Workspace, settings: Settings) -> dict[str, Standing | None]:

@@ -10,6 +10,7 @@ from scipy import sparse
 from corpus.words import TERM_IDS
 from modeling.metrics import recall
 from modeling.model import Model
+from modeling.scoring import Comparison
 from modeling.terms import Idf, cosines, from_counts
 from tests.modeling.features import make_pairs
 
@@ -23,6 +24,7 @@ def test_lexical_scores_are_tf_idf_cosines(corpus, left, right):
         weights = {
             term: (1 + math.log(count))
             * (1 + math.log((1 + sum(map(bool, corpus))) / (1 + sum(term in d for d in corpus))))
+            ** 2
             for term, count in document.items()
         }
         return {term: weight / math.hypot(*weights.values()) for term, weight in weights.items()}
@@ -39,7 +41,7 @@ def test_an_image_without_writing_scores_as_well_on_average():
     pairs = make_pairs(200)
     model = Model.fit(pairs.texts, pairs.images)
     texts, images = model.project(pairs.texts), model.project(pairs.images)
-    from_writing = model.score(texts, images) - texts.vectors @ images.vectors.T
+    from_writing = model.score(texts, replace(images, vectors=0 * images.vectors))
     assert model.fusion.neutral > 0.05
     assert from_writing[:, ~images.has_terms].mean() == pytest.approx(
         from_writing[:, images.has_terms].mean(), abs=0.01
@@ -68,7 +70,10 @@ def test_a_search_scores_a_whole_post_as_evaluation_does_and_spares_keywords_the
     wordless = replace(post, terms=from_counts([{}]))
     for query, given_back in ((post, 0), (wordless, images.hubness)):
         expected = model.score(query, images) - model.averages.across + given_back
-        np.testing.assert_allclose(model.match(query, images), expected, atol=1e-5)
+        vectors, written = query.vectors[0] @ images.vectors.T, query.vectors[0] @ images.writing.T
+        lexical = cosines(query.terms, images.terms)[0]
+        found = Comparison("image", vectors, written, lexical, images.term_counts, images.hubness)
+        np.testing.assert_allclose(model.match(query, found), expected[0], atol=1e-5)
 
 
 def test_any_true_match_counts_and_ties_do_not():

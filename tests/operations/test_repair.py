@@ -53,7 +53,7 @@ def copy(sound, tmp_path):
         ("features/*/*/*.parquet", flip),
         ("models/*/*.safetensors", flip),
         ("vectors/*/*.parquet", flip),
-        ("segments/*/*.faiss", Path.unlink),
+        ("segments/*/*.arrow", Path.unlink),
         ("indexes/*.json", flip),
         ("ledgers/*/*/*", flip),
         ("reports/*/*.json", flip),
@@ -85,7 +85,7 @@ def test_a_batchs_tables_are_mended_without_its_source(sound, copy, settings, fi
 
 
 def test_damage_that_a_search_meets_is_repaired_without_verify(sound, copy, settings):
-    flip(next(Path(copy.location).glob("segments/*/*.faiss")))
+    flip(next(Path(copy.location).glob("segments/*/*.arrow")))
     with pytest.raises(DamagedError, match="next `tuwen run` repairs"):
         searchable(copy, settings)
     run_steps(copy, settings)

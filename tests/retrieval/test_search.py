@@ -1,12 +1,14 @@
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
+import numpy as np
 import pytest
 
 from corpus.digests import sha256
+from corpus.errors import InputError
 from corpus.indexes import read_contents
 from corpus.settings import load_settings
 from corpus.workspace import Workspace
-from retrieval import ranking
 from retrieval.request import Request
 from retrieval.search import Searcher
 from tests.parts import captioned, picture, run_steps, write_table
@@ -19,8 +21,13 @@ def search(searcher, query, **request):
 
 def dated(number):
     host = "a.edu" if number < 75 else "www.b.edu"
+    author = "張偉 Zhang" if number % 20 == 3 else "李娜"
     day = date.fromordinal(date(2026, 1, 1).toordinal() + number)
-    return captioned([number])[0] | {"url": f"http://{host}/{number}", "published": day}
+    return captioned([number])[0] | {
+        "url": f"http://{host}/{number}",
+        "published": day,
+        "author": author,
+    }
 
 
 @pytest.fixture(scope="module")
@@ -57,15 +64,16 @@ def test_a_resized_copy_finds_its_original(searcher, find, number):
     assert sha256(picture(number)) in [hit.sha256 for hit in hits]
 
 
-def test_filters_still_give_k_hits(searcher, monkeypatch):
-    monkeypatch.setattr(ranking, "MIN_DEPTH", 2)
-    monkeypatch.setattr(ranking, "DEPTH_PER_HIT", 1)
+def test_filters_still_give_k_hits(searcher):
     assert [hit.url[:16] for hit in search(searcher, "picture7", site="b.edu", k=3)] == [
         "http://www.b.edu"
     ] * 3
     hits = search(searcher, "picture7", since=date(2026, 2, 1), until=date(2026, 2, 2))
     assert {hit.url for hit in hits} == {"http://a.edu/31", "http://a.edu/32"}
     assert search(searcher, "picture7", site="a.ed") == []
+    for author in ("张伟", "zhang"):
+        found = {hit.url for hit in search(searcher, "picture7", author=author)}
+        assert found == {f"http://a.edu/{number}" for number in (3, 23, 43, 63)}
 
 
 def test_a_threshold_keeps_only_hits_that_reach_it(searcher):
@@ -73,10 +81,56 @@ def test_a_threshold_keeps_only_hits_that_reach_it(searcher):
     assert search(searcher, "picture7", min_score=hits[2].score) == hits[:3]
 
 
-def test_proposed_candidates_give_the_same_best_hits_as_scoring_everything(searcher, monkeypatch):
-    exhaustive = [search(searcher, f"picture{n}", k=1) for n in range(0, 80, 7)]
-    monkeypatch.setattr(ranking, "MIN_DEPTH", 10)
-    assert [search(searcher, f"picture{n}", k=1) for n in range(0, 80, 7)] == exhaustive
+def test_sorting_by_date_reorders_the_same_hits(searcher):
+    best, newest = (search(searcher, "picture7", k=82, sort=sort) for sort in ("score", "date"))
+    assert sorted(map(repr, best)) == sorted(map(repr, newest))
+    assert [hit.url for hit in newest[:2]] == ["http://www.b.edu/79", "http://www.b.edu/78"]
+    assert newest[-1].published is None
+
+
+@pytest.mark.parametrize("find", ["images", "posts"])
+def test_the_signals_add_up_to_the_score(searcher, find):
+    hits = search(searcher, "picture7", find=find, k=50)
+    assert max(hits[0].signals, key=hits[0].signals.get) == "post"
+    assert any("picture" in hit.signals for hit in hits)
+    for hit in hits:
+        assert sum(hit.signals.values()) == pytest.approx(hit.score, abs=3e-4)
+
+
+def test_more_like_an_indexed_image_is_a_search_by_its_file(searcher):
+    by_file = searcher.by_image(picture(12), Request())
+    by_checksum = searcher.by_indexed(sha256(picture(12)), Request())
+    assert [hit.sha256 for hit in by_checksum[:3]] == [hit.sha256 for hit in by_file[:3]]
+    assert searcher.shows(sha256(picture(12))) and not searcher.shows("0" * 64)
+    assert searcher.post(by_file[0].post).url == "http://a.edu/12"
+    with pytest.raises(InputError, match="no media"):
+        searcher.by_indexed("0" * 64, Request())
+
+
+def test_threads_get_the_hits_that_one_would(searcher):
+    queries = [f"picture{number}" for number in range(40)]
+    with ThreadPoolExecutor(8) as pool:
+        together = list(pool.map(lambda query: search(searcher, query), queries))
+    assert together == [search(searcher, query) for query in queries]
+
+
+def test_embeddings_are_unit_rows(searcher):
+    vectors = np.vstack([searcher.embed_texts(["甲", "乙"]), searcher.embed_images([picture(1)])])
+    assert np.linalg.norm(vectors, axis=1) == pytest.approx([1, 1, 1], abs=1e-5)
+    assert searcher.embed_texts([]).shape == (0, vectors.shape[1])
+
+
+def test_copies_of_a_picture_make_one_hit_and_leave_room_for_k(workspace, settings, tmp_path):
+    rows = captioned(range(1, 9))
+    for number in range(12):
+        (tmp_path / f"copy{number}.png").write_bytes(
+            picture(0, (400 + 4 * number, 300 + 3 * number), "PNG")
+        )
+        rows.append({"image": f"copy{number}.png", "text": f"合影 {number}"})
+    run_steps(workspace, settings, [write_table(tmp_path / "t.csv", rows)])
+    searcher = Searcher(workspace, settings)
+    assert [hit.copies for hit in search(searcher, "合影", k=3)] == [11, 0, 0]
+    assert len(search(searcher, "合影", find="posts", k=99)) == 20
 
 
 def live_index(workspace):
@@ -87,7 +141,7 @@ def test_new_posts_extend_the_index_and_an_edit_replaces_its_post(
     workspace, settings, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("corpus.batches.MAX_POSTS", 10)
-    monkeypatch.setattr("retrieval.step.SEGMENT_ROWS", 20)
+    monkeypatch.setattr("retrieval.step.SEGMENT_ROWS", 40)
     rows = list(map(dated, range(30)))
     run_steps(workspace, settings, [write_table(tmp_path / "t.csv", rows)])
     before = live_index(workspace)

@@ -28,8 +28,12 @@ def search(
     k: Annotated[int, typer.Option("-k", min=1, help="Hits for each query.")] = 10,
     min_score: Annotated[float | None, typer.Option(help="Leave out weaker hits.")] = None,
     site: Annotated[str | None, typer.Option(help="Only this source's or host's posts.")] = None,
+    author: Annotated[str | None, typer.Option(help="Only posts by this author.")] = None,
     since: Since = None,
     until: Until = None,
+    sort: Annotated[
+        Literal["score", "date"], typer.Option(help="By date, the k best come newest first.")
+    ] = "score",
 ) -> None:
     """Find images, posts, videos, audio or second-modality images, by text or by image."""
     from corpus.errors import InputError
@@ -48,6 +52,8 @@ def search(
         k=k,
         min_score=min_score,
         site=site,
+        author=author,
+        sort=sort,
         since=first,
         until=last,
     )

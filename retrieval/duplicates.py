@@ -1,0 +1,67 @@
+"""Tell that two hits show one picture: resized, recompressed, brightened or slightly cropped."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from corpus.words import fold
+from modeling.engine import Floats, normalise
+
+SIDE = 12
+MIN_LAYOUT, MIN_LOOK = 0.93, 0.8
+MIN_LOOK_WITHOUT_OCR = 0.97  # two certificates from one template reach 0.9
+MAX_UNREAD = 0.1
+
+
+class Look(NamedTuple):
+    layout: Floats
+    """Of its miniature's light and dark. It and the model's vector must both agree."""
+    vector: Floats
+    writing: str | None
+
+    @classmethod
+    def of(cls, miniature: bytes, vector: Floats, writing: str | None) -> "Look":
+        grey = np.frombuffer(miniature, np.uint8).astype(np.float32)
+        return cls(normalise(grey[None] - grey.mean())[0], vector, writing)
+
+
+def miniatures(signatures: Sequence[bytes]) -> list[bytes]:
+    """Coarser than a signature's, so that they forgive a crop."""
+    from corpus.copies import GREY_SIDE, SIGNATURE  # a search by text needs no Pillow
+
+    grey, step = np.frombuffer(b"".join(signatures), SIGNATURE)["grey"], GREY_SIDE // SIDE
+    means = grey.reshape(-1, SIDE, step, SIDE, step).mean(axis=(2, 4))
+    return [one.tobytes() for one in means.astype(np.uint8)]
+
+
+class Originals:
+    """The distinct pictures so far."""
+
+    def __init__(self, room: int) -> None:
+        self._layouts = np.zeros((room, SIDE**2), np.float32)
+        self._looks: dict[int, Look] = {}
+
+    def add(self, place: int, look: Look) -> None:
+        self._layouts[place], self._looks[place] = look.layout, look
+
+    def place_of(self, look: Look) -> int | None:
+        alike = np.flatnonzero(self._layouts @ look.layout >= MIN_LAYOUT).tolist()
+        return next((place for place in alike if _is_copy(look, self._looks[place])), None)
+
+
+def _is_copy(one: Look, other: Look) -> bool:
+    look = float(one.vector @ other.vector)
+    if one.writing is None or other.writing is None:
+        return look >= MIN_LOOK_WITHOUT_OCR
+    return look >= MIN_LOOK and _says_the_same(one.writing, other.writing)
+
+
+def _says_the_same(one: str, other: str) -> bool:
+    """A poor copy loses a little of its writing, but another name or number is another picture."""
+    counts = (Counter(filter(str.isalnum, fold(writing))) for writing in (one, other))
+    less, more = sorted(counts, key=Counter.total)
+    unread = more - less
+    is_little = unread.total() <= MAX_UNREAD * more.total()
+    return less <= more and is_little and not any(map(str.isnumeric, unread))

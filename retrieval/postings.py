@@ -1,0 +1,47 @@
+"""The lexical index: for each term, the rows that hold it and its weight in each."""
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from corpus.mapping import as_array
+from corpus.words import TERM_IDS
+from modeling.engine import Floats, Ints
+from modeling.terms import Terms, within
+
+
+def postings_table(terms: pa.ChunkedArray, weights: pa.ChunkedArray) -> pa.Table:
+    """From a list of each for every row."""
+    lists = terms.combine_chunks()
+    numbered = lists.flatten().dictionary_encode()  # by hashing, many times faster than a sort
+    vocabulary = numbered.dictionary.to_numpy()
+    parts = (as_array(weights), numbered.indices.to_numpy(), np.int32(lists.offsets))
+    order = np.argsort(vocabulary)
+    postings = sparse.csr_array(parts, (len(lists), len(vocabulary))).T.tocsr()[order]
+    starts = pa.array(postings.indptr, pa.int32())
+    return pa.table(
+        {
+            "term": vocabulary[order],
+            "rows": pa.ListArray.from_arrays(starts, pa.array(postings.indices, pa.int32())),
+            "weights": pa.ListArray.from_arrays(starts, pa.array(postings.data, pa.float32())),
+        }
+    )
+
+
+class Postings:
+    def __init__(self, table: pa.Table, rows: int) -> None:
+        self._vocabulary = as_array(table["term"])
+        starts = as_array(pa.chunked_array([table["rows"].chunk(0).offsets])) if table else [0]
+        parts = (as_array(table["weights"]), as_array(table["rows"]), starts)
+        self._matrix = sparse.csr_array(parts, (len(table), rows))
+
+    def cosines(self, query: Terms) -> Floats:
+        """Of one query with every row."""
+        known = within(self._vocabulary, query)
+        return np.asarray(self._matrix[known.indices].T @ known.data, np.float32)
+
+    def terms(self, rows: Ints) -> Terms:
+        """It reads every posting."""
+        own = self._matrix[:, rows].T.tocsr()
+        parts = (own.data, self._vocabulary[own.indices], own.indptr)
+        return sparse.csr_array(parts, (len(rows), TERM_IDS))

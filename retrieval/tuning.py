@@ -1,0 +1,140 @@
+"""Choose how hard an approximate index looks: the least effort that reaches the recall target.
+
+The queries are the index's own texts and images, each asking for the other modality. A query's own
+post is left out of both rankings, since it would be found too easily.
+"""
+
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import permutations
+from typing import NamedTuple
+
+import numpy as np
+
+from modeling import terms
+from modeling.engine import Ints
+from modeling.items import Items
+from modeling.transition import OWN_SPACES, Space, kind_in
+from retrieval.ranking import Found, Queries, Query, one_of, rank
+from retrieval.reader import Reader
+from retrieval.request import FOUND, Filters
+from retrieval.scope import Scope
+from retrieval.segment import ABSENT, Segment
+
+EFFORTS = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
+K = 10
+QUERIES = 64
+OWN_LINKS = 6
+"""Room in a ranking for those of the query's own post."""
+KEYWORDS = 5
+STANDARD_ERRORS = 1.64  # the sample's recall must clear the target with 95% confidence
+
+
+class Trial:
+    """Some queries, and what exact search finds for them."""
+
+    def __init__(self, scopes: Sequence[Scope], queries: Queries, sources: "Sample") -> None:
+        self._scopes, self._queries, self._sources = scopes, queries, sources
+        exact = rank(scopes, queries, K + OWN_LINKS, None)
+        self._exact = [self._scores(found, row) for row, found in enumerate(exact)]
+
+    def recall(self, effort: int, target: float) -> float | None:
+        """None as soon as it is clear that the target is missed."""
+        recalls: list[float] = []
+        for row, exact in enumerate(self._exact):
+            (found,) = rank(self._scopes, one_of(self._queries, row), K + OWN_LINKS, effort)
+            # By score, so that either of two equals will do.
+            reached = sum(score >= exact[-1] - 1e-5 for score in self._scores(found, row) if exact)
+            recalls.append(reached / len(exact) if exact else 1)
+            if len(recalls) - sum(recalls) > (1 - target) * len(self._exact):
+                return None
+        mean, error = statistics.fmean(recalls), statistics.pstdev(recalls) / len(recalls) ** 0.5
+        return mean if mean - STANDARD_ERRORS * error >= target else None
+
+    def _scores(self, ranked: list[Found], row: int) -> list[float]:
+        own = (self._sources.segment, self._sources.posts[row])
+        others = (one for one in ranked if (one.scope.segment, one.scope.links[0, one.link]) != own)
+        return [one.score for one in others][:K]
+
+
+class Sample(NamedTuple):
+    segment: Segment
+    posts: Ints
+    items: Items
+
+
+def tune(index: Reader, target: float) -> tuple[int | None, dict[str, float]]:
+    """The effort and its recalls; no effort, which is exact search, if none will do."""
+    trials = dict(_trials(index))
+    efforts = iter(EFFORTS)
+    effort, reached = next(efforts), dict[str, tuple[int, float]]()
+    while pending := [name for name in trials if reached.get(name, (0,))[0] != effort]:
+        # Those that have not passed at any effort come first, so that the others run twice at most.
+        name = min(pending, key=reached.__contains__)
+        if (recall := trials[name].recall(effort, target)) is not None:
+            reached[name] = effort, round(recall, 3)
+        elif not (effort := next(efforts, 0)):
+            return None, {}
+    return effort, {name: recall for name, (_, recall) in reached.items()}
+
+
+def _trials(index: Reader) -> Iterator[tuple[str, Trial]]:
+    segments, models, transition = index.segments, index.models, index.transition
+
+    def trial(find: str, queries: Queries, sample: Sample) -> Trial:
+        filters = Filters.model_validate({"find": find})
+        return Trial(index.scopes(frozenset(queries), filters), queries, sample)
+
+    def is_approximate(space: Space) -> bool:
+        return any(space in s.galleries and s.galleries[space].neighbours for s in segments)
+
+    texts, images = _sample(segments, None), _sample(segments, "image")
+    # A folder of posters has no texts but their writing.
+    if not texts and images and len(written := np.flatnonzero(images.items.has_terms)):
+        own = images.items[written]
+        assert own.writing is not None
+        texts = Sample(
+            images.segment, images.posts[written], Items.features(own.writing, own.terms)
+        )
+    finds = {kind: find for find, kind in FOUND.items()}
+    for find in [finds[kind_in(space)] for space in models if is_approximate(space)] or ["posts"]:
+        for name, sample in {"texts": texts, "keywords": texts and _keywords(texts)}.items():
+            if sample:
+                queries = {space: Query(model, sample.items) for space, model in models.items()}
+                yield f"{name}→{find}", trial(find, queries, sample)
+    if images:
+        yield (
+            "images→posts",
+            trial("posts", {"image": Query(models["image"], images.items)}, images),
+        )
+    for space, other in permutations(OWN_SPACES.values()):
+        if transition and is_approximate(other) and (sample := _sample(segments, space)):
+            carried = transition.carry(sample.items.vectors, kind_in(space), kind_in(other))
+            find = finds[kind_in(other)]
+            query = Query(transition, Items.clips(carried))
+            yield f"{finds[kind_in(space)]}→{find}", trial(find, {other: query}, sample)
+
+
+def _sample(segments: Sequence[Segment], space: Space | None) -> Sample | None:
+    """Of texts or of a space's media, from the segment that has the most."""
+    galleries = {s: s.galleries.get(space) if space else s.texts for s in segments}
+    segment = max(segments, key=lambda one: len(galleries[one] or ()))
+    if not (gallery := galleries[segment]):
+        return None
+    posts, texts, media = segment.links
+    rows = media - segment.rows[space].start if space else texts
+    links = np.flatnonzero((rows > ABSENT) & (rows < len(gallery)))
+    links = np.random.default_rng(0).choice(links, min(QUERIES, len(links)), replace=False)
+    return Sample(segment, posts[links], gallery.items(rows[links])) if len(links) else None
+
+
+def _keywords(texts: Sample) -> Sample:
+    """With few terms to go by, a query depends on its vector."""
+    random, own = np.random.default_rng(0), texts.items.terms
+    kept = []
+    for start, stop in zip(own.indptr, own.indptr[1:], strict=False):
+        some = start + random.permutation(stop - start)[:KEYWORDS]
+        weights = own.data[some] / np.linalg.norm(own.data[some])
+        kept.append(dict(zip(own.indices[some].tolist(), weights.tolist(), strict=True)))
+    return texts._replace(items=replace(texts.items, terms=terms.from_counts(kept)))
