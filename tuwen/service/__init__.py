@@ -1,0 +1,1 @@
+"""`serve`: the HTTP API and the search page. Only this package uses FastAPI."""
