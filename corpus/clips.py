@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from corpus.errors import UnreadableError
-from corpus.media import to_jpeg
-from corpus.settings import ShardSettings
+from corpus.media import decode, to_jpeg
+from corpus.settings import MediaSettings, ShardSettings
 
 # FFmpeg's names. Playlists, and the other formats that name further files or URLs, are left out.
 CONTAINERS = "mov,matroska,avi,flv,mpeg,mpegts,asf,gif,ogg,wav,w64,flac,mp3,aac,aiff,amr"
@@ -21,6 +22,7 @@ MAX_FRAME_PIXELS = 36_000_000
 MAX_FRAMES = 2_000_000
 MAX_DECODED_PIXELS = 40_000_000_000
 MAX_ASPECT = 16
+LEGIBLE_SIDE = 1080
 SAMPLE_RATE, MAX_SECONDS = 16_000, 30
 MIN_RATE, MAX_RATE = 1_000, 768_000
 
@@ -76,6 +78,12 @@ def to_shard_frames(data: bytes, count: int, settings: ShardSettings) -> list[by
     return jpegs
 
 
+def frames_to_read(data: bytes) -> list[Image.Image]:
+    """For OCR: the usual frames at a legible size, whatever the settings, since it is cached."""
+    jpegs = to_shard_frames(data, MediaSettings().frames, ShardSettings(image_size=LEGIBLE_SIDE))
+    return list(map(decode, dict.fromkeys(jpegs)))
+
+
 def to_shard_wav(data: bytes) -> bytes:
     """The first `MAX_SECONDS`, as 16-bit mono at `SAMPLE_RATE`."""
     pcm, limit = bytearray(), 2 * SAMPLE_RATE * MAX_SECONDS
@@ -93,6 +101,14 @@ def to_shard_wav(data: bytes) -> bytes:
         file.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
         file.writeframes(pcm[:limit])
     return sink.getvalue()
+
+
+def to_shard_track(data: bytes) -> bytes | None:
+    """A video's sound. One whose sound is missing, damaged or all zeros counts as silent."""
+    with suppress(UnreadableError):
+        if read_wav(wav := to_shard_wav(data)).any():
+            return wav
+    return None
 
 
 def read_wav(wav: bytes) -> NDArray[np.float32]:

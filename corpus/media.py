@@ -94,20 +94,22 @@ def to_shard_jpeg(data: bytes, settings: ShardSettings) -> bytes:
 
 def to_shard_bands(data: bytes, settings: ShardSettings) -> tuple[int, bytes] | None:
     """How many bands it has, and those in full; None where its JPEG has all that matters."""
-    if _raster(data):
-        bands = rasters.read_raster(data)
-    else:
-        with _opened(data) as image:
-            if not image.mode.startswith(("I", "F")):
-                return None
-            bands = deep_grey(image)[None]
-    return len(bands), rasters.to_npz(bands, settings.image_size)
+    bands = rasters.read_raster(data) if _raster(data) else _deep_band(data)
+    return None if bands is None else (len(bands), rasters.to_npz(bands, settings.image_size))
 
 
 def to_jpeg(image: Image.Image, settings: ShardSettings) -> bytes:
     sink = io.BytesIO()
     image.save(sink, "JPEG", quality=settings.quality, comment=b"")
     return sink.getvalue()
+
+
+def _deep_band(data: bytes) -> rasters.Bands | None:
+    """A file that is cut short is left to `decode`, which may still show it."""
+    with suppress(UnreadableError), _opened(data) as image:
+        if image.mode.startswith(("I", "F")):
+            return deep_grey(image)[None]
+    return None
 
 
 def _raster(data: bytes) -> rasters.Raster | None:

@@ -77,7 +77,8 @@ def as_floats(bands: Bands) -> NDArray[np.float32]:
     """With NaN for every kind of gap."""
     with np.errstate(over="ignore"):
         floats = bands.astype(np.float32)
-    floats[np.abs(floats) > MAX_VALUE] = np.nan
+    if bands.dtype.kind == "f":
+        floats[np.abs(floats) > MAX_VALUE] = np.nan
     return floats
 
 

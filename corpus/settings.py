@@ -168,6 +168,7 @@ class BackboneSettings(Section):
 
 class MediaSettings(Section):
     frames: int = Field(8, ge=1, le=64)
+    sound_tracks: bool = True
     audio_encoder: str = Field("openai/whisper-small", min_length=1)
 
 

@@ -3,13 +3,13 @@
 The tar holds `KEY.jpg`, `KEY.txt` and `KEY.json` for each image of each post. The tables let later
 steps find words and pictures without walking the tar, and hold the posts that have no image.
 Each other kind of media has a tar of its own, since a reader expects the same members in every
-tuple. So have the bands that a JPEG cannot hold.
+tuple. So have the bands that a JPEG cannot hold, and the videos' sound tracks.
 """
 
 import io
 import json
 import tarfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -27,6 +27,7 @@ TUPLES = "tuples.tar"
 TARS: dict[Kind, str] = {"image": TUPLES, **{kind: f"{kind}.tar" for kind in OTHER_KINDS}}
 SUFFIXES = {"video": "{:02}.jpg", "audio": "wav", "image_b": "jpg"}
 BANDS_TAR, BANDS = "bands.tar", "bands.parquet"
+TRACKS_TAR, VIDEOS = "tracks.tar", "videos.parquet"
 TEXTS = "texts.parquet"
 IMAGES = "images.parquet"
 LINES_TYPE = pa.list_(pa.struct({"text": pa.string(), "box": pa.list_(pa.float32())}))
@@ -41,6 +42,14 @@ IMAGES_SCHEMA = pa.schema(
         "size": pa.int64(),
         "ocr": pa.string(),
         "lines": LINES_TYPE,
+        **_TERMS,
+    }
+)
+VIDEOS_SCHEMA = pa.schema(
+    {
+        "sha256": pa.string(),
+        "ocr": pa.string(),
+        "track": pa.struct({"sha256": pa.string(), "offset": pa.int64(), "size": pa.int64()}),
         **_TERMS,
     }
 )
@@ -79,14 +88,21 @@ class PreparedImage:
         return None if self.lines is None else join_lines(self.lines)
 
 
+class PreparedVideo(NamedTuple):
+    """What it has besides its frames."""
+
+    ocr: str | None
+    track: bytes | None
+
+
 def join_lines(lines: Iterable[Line]) -> str:
     return "\n".join(line.text for line in lines)
 
 
-def screened_in(unit: Unit) -> list[str]:
-    """The SHA-256s of the images in its posts, which are what OCR reads."""
+def screened_in(unit: Unit, kinds: Collection[Kind] = ("image", "video")) -> list[str]:
+    """The SHA-256s of the media in its posts that OCR reads."""
     media = read_parquet(unit, POSTS, ["media"])["media"].combine_chunks().flatten().to_pylist()
-    return sorted({item["sha256"] for item in media if item["kind"] == "image"})
+    return sorted({item["sha256"] for item in media if item["kind"] in kinds})
 
 
 def commit_shard(
@@ -96,6 +112,7 @@ def commit_shard(
     tombstones: Sequence[str],
     images: Mapping[str, PreparedImage],
     clips: Clips,
+    videos: Mapping[str, PreparedVideo],
     bands: Mapping[str, tuple[int, bytes]],
     set_aside: Sequence[SetAside],
     dictionary: str,
@@ -146,6 +163,7 @@ def commit_shard(
     counts = {"posts": len(posts), "tombstones": len(tombstones), "tuples": tuples}
     for kind in (kind for kind in clips if clips[kind]):
         files |= _clip_files(kind, clips[kind], posts, words)
+    files |= _video_files(videos, dictionary) if videos else {}
     files |= _band_files(bands) if bands else {}
     shards.commit(name, files, counts, set_aside)
 
@@ -165,8 +183,7 @@ def _clip_files(
                     continue
                 key, parts = f"{post.id}-{kind}{number:04}", []
                 for place, data in enumerate(clips[media.sha256]):
-                    parts.append(Part(sha256(data), tar.offset + tarfile.BLOCKSIZE, len(data)))
-                    add_member(tar, f"{key}.{SUFFIXES[kind].format(place)}", data)
+                    parts.append(_add_part(tar, f"{key}.{SUFFIXES[kind].format(place)}", data))
                 places[media.sha256] = parts
                 own = {"sha256": media.sha256, f"{kind}_url": media.url}
                 document = json.dumps(_post_fields(post, words) | own, ensure_ascii=False)
@@ -176,13 +193,23 @@ def _clip_files(
     return {TARS[kind]: sink.getvalue(), f"{kind}.parquet": to_parquet(pa.Table.from_pylist(rows))}
 
 
+def _video_files(videos: Mapping[str, PreparedVideo], dictionary: str) -> dict[str, bytes]:
+    sink, rows = io.BytesIO(), []
+    with tarfile.open(fileobj=sink, mode="w", format=tarfile.USTAR_FORMAT) as tar:
+        for key, (ocr, wav) in videos.items():
+            track = _add_part(tar, f"{key}.wav", wav)._asdict() if wav else None
+            terms = _term_columns(segment(Text("", ocr or ""), dictionary).terms)
+            rows.append({"sha256": key, "ocr": ocr, "track": track, **terms})
+    table = pa.Table.from_pylist(rows, VIDEOS_SCHEMA)
+    return {TRACKS_TAR: sink.getvalue(), VIDEOS: to_parquet(table)}
+
+
 def _band_files(bands: Mapping[str, tuple[int, bytes]]) -> dict[str, bytes]:
     sink, rows = io.BytesIO(), []
     with tarfile.open(fileobj=sink, mode="w", format=tarfile.USTAR_FORMAT) as tar:
         for key, (count, data) in sorted(bands.items()):
-            part = Part(sha256(data), tar.offset + tarfile.BLOCKSIZE, len(data))
+            part = _add_part(tar, f"{key}.npz", data)
             rows.append({"image": key, "count": count, **part._asdict()})
-            add_member(tar, f"{key}.npz", data)
     return {BANDS_TAR: sink.getvalue(), BANDS: to_parquet(pa.Table.from_pylist(rows))}
 
 
@@ -198,6 +225,19 @@ def clip_kinds(shards: Units, names: Sequence[str]) -> set[Kind]:
         for post in read_posts(unit, without=outdated)
         if any(media.sha256 in readable for media in post.media_of(kind))
     }
+
+
+def posts_with_sound_tracks(shards: Units, names: Sequence[str]) -> int:
+    """Those that a model would be trained on."""
+    if not any(Shard(shards[name]).tracks for name in names):
+        return 0
+    return sum(
+        any(media.sha256 in tracks for media in post.media_of("video"))
+        for unit, outdated in with_outdated(shards, names)
+        if (tracks := Shard(unit).tracks)
+        for post in read_posts(unit, without=outdated)
+        if post.titled_texts and post.assigned_split == "train"
+    )
 
 
 def set_aside_in(
@@ -245,10 +285,32 @@ class Shard:
         """A row for each distinct image that is readable and not held, in the tar's order."""
         return read_parquet(self.unit, IMAGES)
 
+    @cached_property
+    def videos(self) -> pa.Table:
+        """Their writing and sound tracks, in the order of `checksums`."""
+        if "video" not in self.clip_kinds:
+            return VIDEOS_SCHEMA.empty_table()
+        table = read_parquet(self.unit, VIDEOS)
+        rows = {key: row for row, key in enumerate(table["sha256"].to_pylist())}
+        return table.take([rows[key] for key in self.checksums("video")])
+
+    @property
+    def tracks(self) -> dict[str, Part]:
+        """By the SHA-256 of each video that has sound."""
+        rows = self.videos.select(["sha256", "track"]).to_pylist()
+        return {row["sha256"]: Part(**row["track"]) for row in rows if row["track"]}
+
+    @property
+    def sounds(self) -> dict[str, tuple[str, Part]]:
+        """Every waveform, of audio or of a video, with its tar, by its own SHA-256."""
+        parts = {TARS["audio"]: self.parts("audio"), TRACKS_TAR: list(self.tracks.values())}
+        return {part.sha256: (tar, part) for tar, own in parts.items() for part in own}
+
     @property
     def writing(self) -> dict[str, str | None]:
         """What OCR read, by SHA-256."""
-        return dict(zip(*self.images.select(["sha256", "ocr"]).to_pydict().values(), strict=True))
+        tables = (table.select(["sha256", "ocr"]) for table in (self.images, self.videos))
+        return {row["sha256"]: row["ocr"] for table in tables for row in table.to_pylist()}
 
     @property
     def clip_kinds(self) -> list[Kind]:
@@ -314,6 +376,12 @@ def _post_fields(post: Post, words: Mapping[Text, object]) -> dict[str, object]:
 
 def _term_columns(terms: Mapping[int, int]) -> dict[str, list[int]]:
     return {"terms": list(terms), "counts": list(terms.values())}
+
+
+def _add_part(tar: tarfile.TarFile, name: str, data: bytes) -> Part:
+    part = Part(sha256(data), tar.offset + tarfile.BLOCKSIZE, len(data))
+    add_member(tar, name, data)
+    return part
 
 
 def add_member(tar: tarfile.TarFile, name: str, data: bytes) -> None:

@@ -18,6 +18,7 @@ class Recipe(Document):
     """The model of the OCR cache; None when OCR is off."""
     dictionary: str | None = None
     frames: int = USUAL_FRAMES
+    sound_tracks: bool = True
     version: int
 
     @property
@@ -26,7 +27,8 @@ class Recipe(Document):
 
     def changes_since(self, old: "Recipe") -> list[str]:
         changes = describe_changes("shards", old.shards.model_dump(), self.shards.model_dump())
-        changes += describe_changes("media", {"frames": old.frames}, {"frames": self.frames})
+        media = (one.model_dump(include={"frames", "sound_tracks"}) for one in (old, self))
+        changes += describe_changes("media", *media)
         if self.ocr != old.ocr:
             switched = f"ocr.enabled is now {str(bool(self.ocr)).lower()}"
             changes.append("the OCR weights changed" if self.ocr and old.ocr else switched)

@@ -227,7 +227,7 @@ class Planner:
         from modeling.step import model_name
 
         splits = Splits(self.workspace, self.snapshot.shards)
-        backbone = backbone_for(self.settings, splits.by_kind)
+        backbone = backbone_for(self.settings, self.workspace.shards, self.snapshot.shards)
         return (
             model_name(self.snapshot, backbone, self.settings.train, splits)
             in self.workspace.models

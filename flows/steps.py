@@ -115,7 +115,6 @@ def prepare(run: Run, selection: Selection | None = None) -> Tally:
 
 
 def train(run: Run, promote: bool = False) -> Tally:
-    from corpus.shards import clip_kinds
     from modeling.retraining import backbone_for
     from modeling.step import Training
     from pipelines.features import encode_shards
@@ -127,8 +126,7 @@ def train(run: Run, promote: bool = False) -> Tally:
         engine = settings.backbone.engine
         return encode_shards(run.writer.workspace, run.runner, engine, backbone, shards).tally
 
-    clips = clip_kinds(run.writer.workspace.shards, run.writer.snapshot.shards)
-    backbone = backbone_for(settings, clips)
+    backbone = backbone_for(settings, run.writer.workspace.shards, run.writer.snapshot.shards)
     fill = partial(encode_variant, run.writer.workspace, run.runner, settings.backbone.engine)
     return Training(run.writer, backbone, settings.train, encode, fill).run(promote)
 

@@ -34,6 +34,8 @@ class Batch(NamedTuple):
     text_expert: Tensor
     image_expert: Tensor
     """Unit vectors that training never changes."""
+    sound: Tensor
+    """Of videos' sound tracks; zero where there is none."""
     writing: Tensor
     term_counts: Tensor
     lexical: Tensor
@@ -80,6 +82,7 @@ class Batches:
             frames = pairs.images.frames[images]
             image_views = frames, _half_of(frames, random)
         assert pairs.images.writing is not None
+        sound = pairs.images.sound
         arrays = {
             "texts": text_views[0],
             "images": image_views[0],
@@ -87,6 +90,7 @@ class Batches:
             "second_images": image_views[1],
             "text_expert": self._text_expert[texts],
             "image_expert": self._image_expert[images],
+            "sound": np.zeros((len(images), 0), np.float32) if sound is None else sound[images],
             "writing": pairs.images.writing[images],
             "term_counts": self._term_counts[images],
             "lexical": cosines(self._text_terms[texts], self._image_terms[images]),

@@ -95,8 +95,8 @@ class Material:
         """Of each post that is not forgotten."""
         units, withheld = self.workspace.shards, set(self.held)
         for name in self.shards if self.forgotten.phrases else ():
-            rows = Shard(units[name]).images.select(["sha256", "ocr"]).to_pylist()
-            withheld |= {row["sha256"] for row in rows if self.forgotten.has_phrase_of(row["ocr"])}
+            writing = Shard(units[name]).writing
+            withheld |= {key for key, text in writing.items() if self.forgotten.has_phrase_of(text)}
         return {
             post.id: {item.sha256 for item in allowed.media} - withheld
             for post in current_posts(units, self.shards)

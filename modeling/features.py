@@ -1,10 +1,12 @@
 """A shard's frozen features, as the workspace caches them."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from corpus import spelling
 from corpus.cache import FEATURES, Cache
@@ -52,7 +54,8 @@ def part_keys(shard: Shard, kind: Kind) -> list[str]:
 def inputs_of(shard: Shard) -> Inputs:
     rows = shard.texts.select(["title", "body"]).to_pylist()
     # The empty text stands for "no writing", and tells even an empty shard how wide a vector is.
-    texts = [*(Text(**row) for row in rows), *_writing(shard), Text("", "")]
+    writing = _writing(shard.images) + _writing(shard.videos)
+    texts = [*(Text(**row) for row in rows), *writing, Text("", "")]
     jpegs = shard.images["jpeg_sha256"].to_pylist()
     others = part_keys(shard, "video"), part_keys(shard, "image_b")
     return Inputs({text.key: text for text in texts}, jpegs, *others)
@@ -73,7 +76,7 @@ def read_features(shard: Shard, cache: Cache, located: Mapping[str, str]) -> tup
     images = Items.features(
         vectors(shard.images["jpeg_sha256"].to_pylist()),
         lexical.from_lists(shard.images["terms"], shard.images["counts"]),
-        writing=vectors(text.key for text in _writing(shard)),
+        writing=vectors(text.key for text in _writing(shard.images)),
     )
     return texts, images
 
@@ -82,15 +85,29 @@ def read_clip_features(
     shard: Shard, kind: Kind, store: Store, backbone: Backbone, located: Mapping[str, str]
 ) -> Items:
     """Row for row with its clips of that kind, of which it must have some."""
-    wanted, vectors = part_keys(shard, kind), feature_cache(store, backbone)
-    if kind == "video":
-        keys, matrix = _read(shard, vectors, located, wanted)
-        frames = matrix[rows_of(wanted, keys)].reshape(len(shard.clips(kind)), -1, matrix.shape[1])
-        return Items.clips(normalise(frames.mean(axis=1)), frames)
-    assert backbone.audio
-    keys, matrix = _read(shard, audio_cache(store, backbone.audio), located, wanted)
-    width = _read(shard, vectors, located, [Text("", "").key])[1].shape[1]
-    return Items.clips(at_width(matrix[rows_of(wanted, keys)], width))
+    vectors = feature_cache(store, backbone)
+    width = _vectors(shard, vectors, located, [Text("", "").key]).shape[1]
+
+    def sounds(keys: list[str]) -> Floats:
+        assert backbone.audio
+        return at_width(_vectors(shard, audio_cache(store, backbone.audio), located, keys), width)
+
+    if kind == "audio":
+        return Items.clips(sounds(part_keys(shard, kind)))
+    videos, tracks = shard.videos, shard.tracks
+    frames = _vectors(shard, vectors, located, part_keys(shard, kind)).reshape(
+        len(videos), -1, width
+    )
+    features = Items.features(
+        normalise(frames.mean(axis=1)),
+        lexical.from_lists(videos["terms"], videos["counts"]),
+        _vectors(shard, vectors, located, [text.key for text in _writing(videos)]),
+    )
+    sound = np.zeros_like(features.vectors) if backbone.audio else None
+    if sound is not None and tracks:
+        rows = rows_of(tracks, shard.checksums(kind))
+        sound[rows] = sounds([part.sha256 for part in tracks.values()])
+    return replace(features, frames=frames, sound=sound)
 
 
 def at_width(sounds: Floats, width: int) -> Floats:
@@ -114,5 +131,10 @@ def _read(
     return keys, to_matrix(values)
 
 
-def _writing(shard: Shard) -> list[Text]:
-    return [Text("", ocr or "") for ocr in shard.images["ocr"].to_pylist()]
+def _vectors(shard: Shard, cache: Cache, located: Mapping[str, str], wanted: list[str]) -> Floats:
+    keys, matrix = _read(shard, cache, located, wanted)
+    return matrix[rows_of(wanted, keys)]
+
+
+def _writing(media: pa.Table) -> list[Text]:
+    return [Text("", ocr or "") for ocr in media["ocr"].to_pylist()]

@@ -1,6 +1,6 @@
 """Texts or images as arrays, a row each: frozen features going into a model, or its output.
 
-Videos and sounds take the form of images without writing.
+Videos take the form of images, and sounds that of images without writing.
 """
 
 import math
@@ -30,6 +30,8 @@ class Items:
     """For images only: the vector of the writing in each, which counts where there are terms."""
     frames: Floats | None = None
     """For the features of videos only: a matrix for each, with a row for each of its frames."""
+    sound: Floats | None = None
+    """Likewise, where there is an audio encoder: each one's sound track; zero if it is silent."""
 
     @classmethod
     def features(cls, vectors: Floats, counts: Terms, writing: Floats | None = None) -> "Items":
@@ -44,31 +46,33 @@ class Items:
     def join(cls, parts: Sequence["Items"]) -> "Items":
         writing = [part.writing for part in parts if part.writing is not None]
         frames = [part.frames for part in parts if part.frames is not None]
+        sound = [part.sound for part in parts if part.sound is not None]
         return cls(
             np.concatenate([part.vectors for part in parts]),
             lexical.stack([part.terms for part in parts]),
             np.concatenate([part.hubness for part in parts]),
             np.concatenate(writing) if writing else None,
             np.concatenate(frames) if frames else None,
+            np.concatenate(sound) if sound else None,
         )
 
     @classmethod
     def from_table(cls, table: pa.Table) -> "Items":
-        vectors, writing, frames = (
+        vectors, writing, frames, sound = (
             to_matrix(table[name].combine_chunks()) if name in table.schema.names else None
-            for name in ("vector", "writing", "frames")
+            for name in ("vector", "writing", "frames", "sound")
         )
         assert vectors is not None
         if frames is not None:
             width = vectors.shape[1]
             frames = frames.reshape(len(frames), frames.shape[1] // width, width)
         terms = lexical.from_lists(table["terms"], table["weights"])
-        return cls(vectors, terms, table["hubness"].to_numpy(), writing, frames)
+        return cls(vectors, terms, table["hubness"].to_numpy(), writing, frames, sound)
 
     def to_table(self) -> pa.Table:
         ids, weights = lexical.to_lists(self.terms)
         columns = {"vector": to_column(self.vectors), "terms": ids, "weights": weights}
-        optional = {"writing": self.writing, "frames": self.frames}
+        optional = {"writing": self.writing, "frames": self.frames, "sound": self.sound}
         columns |= {name: to_column(rows) for name, rows in optional.items() if rows is not None}
         return pa.table(columns | {"hubness": self.hubness})
 
@@ -89,9 +93,10 @@ class Items:
 
     def __getitem__(self, rows: Ints | slice) -> "Items":
         rows = np.arange(len(self))[rows]
-        writing = None if self.writing is None else self.writing[rows]
-        frames = None if self.frames is None else self.frames[rows]
-        return Items(self.vectors[rows], self.terms[rows], self.hubness[rows], writing, frames)
+        optional = (
+            None if one is None else one[rows] for one in (self.writing, self.frames, self.sound)
+        )
+        return Items(self.vectors[rows], self.terms[rows], self.hubness[rows], *optional)
 
 
 class Gatherer:

@@ -87,7 +87,7 @@ class BaseLearner(ABC, Generic[AnyNetwork, AnyModel]):
     def outcome(self) -> Chosen[AnyModel]:
         return self.best._replace(curves=Curves(self._losses, self._recalls, self._maps))
 
-    def descend(self, batches: Steps) -> float:
+    def descend(self, batches: Any) -> float:
         """Take the next step, together with any other processes. Returns its loss."""
         # Seeded anew each time, dropout needs no state in a checkpoint.
         seeds = np.random.SeedSequence([self._seed, self.step, ranks.rank()])

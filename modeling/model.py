@@ -19,6 +19,8 @@ BORROWED = 0.6
 # Measured on very few items, a statistic mostly penalises those items, so it is pulled to zero.
 HUB_PRIOR = 20
 MEAN_PRIOR = 4
+# Most writing in videos is subtitles and logos, which say less than the pictures.
+VIDEO_FUSION = Fusion(lexical=0.3, dimming=0.01)
 
 
 class Transfer(NamedTuple):
@@ -35,15 +37,22 @@ class Transfer(NamedTuple):
 
 
 class Aggregator(NamedTuple):
-    """A video's vector is the sum of its frames f, weighted by softmax(f·attention)."""
+    """A video's vector is the sum of its frames f, weighted by softmax(f·attention), and of
+    a linear map of its sound track."""
 
     attention: Floats
     """Zero gives the mean."""
+    sound_centre: Floats | None = None
+    sound_weight: Floats | None = None
 
-    def __call__(self, frames: Floats) -> Floats:
+    def __call__(self, frames: Floats, sound: Floats | None = None) -> Floats:
         logits = frames @ self.attention
         weights = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return normalise((weights[:, :, None] * frames).sum(axis=1))
+        vectors = normalise((weights[:, :, None] * frames).sum(axis=1))
+        if sound is None or self.sound_centre is None or self.sound_weight is None:
+            return vectors
+        heard = normalise(sound - self.sound_centre) * sound.any(axis=1, keepdims=True)
+        return normalise(vectors + heard @ self.sound_weight.T)
 
 
 class Centres(NamedTuple):
@@ -96,7 +105,7 @@ class Model:
             centres if settings.corrections else Centres(*map(np.zeros_like, centres)),
             texts[:REFERENCES],
             images[:REFERENCES],
-            fusion=as_set(Fusion(), settings),
+            fusion=as_set(Fusion() if images.frames is None else VIDEO_FUSION, settings),
             corrections=settings.corrections,
         ).calibrated()
 
@@ -160,11 +169,13 @@ class Model:
             return replace(features, vectors=vectors, terms=terms)
         vectors = features.vectors
         if self.aggregator and features.frames is not None:
-            vectors = self.aggregator(features.frames)
+            vectors = self.aggregator(features.frames, features.sound)
         vectors = _adapt(vectors, self.centres.image, self.image_transfer)
         writing = _adapt(features.writing, self.centres.writing, self.text_transfer)
         writing *= features.has_terms[:, None]
-        return replace(features, vectors=vectors, terms=terms, writing=writing, frames=None)
+        return replace(
+            features, vectors=vectors, terms=terms, writing=writing, frames=None, sound=None
+        )
 
     def _borrowing(self, texts: Items) -> Items:
         """A text takes on the look of the reference images whose writing it matches.

@@ -211,4 +211,5 @@ def _tensors(model: Model) -> Iterator[tuple[str, Any]]:
     ):
         if group := getattr(model, prefix):
             for name, value in group._asdict().items():
-                yield f"{prefix}.{name}", np.array(value, np.float32, order="C")
+                if value is not None:
+                    yield f"{prefix}.{name}", np.array(value, np.float32, order="C")

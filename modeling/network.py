@@ -17,6 +17,8 @@ from modeling.model import Aggregator, Centres, Model, Transfer, as_set
 from modeling.scoring import Fusion, fuse
 
 Exported = TypeVar("Exported")
+# A step then moves a video's vector about as far as it does through a transfer module.
+SOUND_SCALE = 0.25
 
 
 class Trainable(nn.Module, ABC, Generic[Exported]):
@@ -88,6 +90,29 @@ class TransferModule(nn.Module):
         return Transfer(*map(to_numpy, (*hidden, *output)))
 
 
+class SoundModule(nn.Module):
+    """What a sound track adds to its video's vector: nothing at the start, or if it is silent."""
+
+    centre: Tensor
+
+    def __init__(self, sample: Floats) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.tensor(sample[sample.any(axis=1)].mean(axis=0)))
+        self.weight = nn.Parameter(torch.zeros(len(self.centre), len(self.centre)))
+
+    def forward(self, sound: Tensor) -> Tensor:
+        heard = functional.normalize(sound - self.centre) * sound.any(dim=1, keepdim=True)
+        return SOUND_SCALE * heard @ self.weight.T
+
+    def unfold(self, centre: Floats, weight: Floats) -> None:
+        self.load_state_dict(
+            {"centre": torch.tensor(centre), "weight": torch.tensor(weight / SOUND_SCALE)}
+        )
+
+    def fold(self) -> tuple[Floats, Floats]:
+        return to_numpy(self.centre), to_numpy(SOUND_SCALE * self.weight)
+
+
 class Network(Trainable[Model]):
     """A method adds `forward`, which gives the loss of a batch."""
 
@@ -105,6 +130,8 @@ class Network(Trainable[Model]):
         self.log_weights = nn.Parameter(_log_weights(untrained.fusion))
         has_frames = untrained.reference_images.frames is not None
         self.attention = nn.Parameter(torch.zeros(self.means.shape[1])) if has_frames else None
+        sound = untrained.reference_images.sound
+        self.sound = SoundModule(sound) if sound is not None and sound.any() else None
 
     @torch.no_grad()
     def start_from(self, earlier: Model) -> None:
@@ -116,6 +143,9 @@ class Network(Trainable[Model]):
         self.log_weights.copy_(_log_weights(earlier.fusion))
         if self.attention is not None and earlier.aggregator:
             self.attention.copy_(tensor(earlier.aggregator.attention))
+            _, centre, weight = earlier.aggregator
+            if self.sound and centre is not None and weight is not None:
+                self.sound.unfold(centre, weight)
         texts, images = (
             tensor(sample.reference_texts.vectors),
             tensor(sample.reference_images.vectors),
@@ -127,10 +157,12 @@ class Network(Trainable[Model]):
         texts: Tensor = self.text_transfer(features - self._centres.text)
         return texts
 
-    def embed_images(self, features: Tensor) -> Tensor:
+    def embed_images(self, features: Tensor, sound: Tensor | None = None) -> Tensor:
         if self.attention is not None:
             weights = (features @ self.attention).softmax(dim=1)
             features = functional.normalize((weights[:, :, None] * features).sum(dim=1))
+        if self.sound and sound is not None:
+            features = functional.normalize(features + self.sound(sound))
         images: Tensor = self.image_transfer(features - self._centres.image)
         return images
 
@@ -141,7 +173,7 @@ class Network(Trainable[Model]):
         adapted = self.text_transfer(both)
         texts, writing = adapted[: len(written)], torch.zeros_like(batch.writing)
         writing[written] = adapted[len(written) :]
-        images = self.embed_images(batch.images)
+        images = self.embed_images(batch.images, batch.sound)
 
         signals = (texts @ writing.T, batch.lexical, batch.term_counts)
         fusion = as_set(Fusion(*self.log_weights.exp()), self.settings)
@@ -151,13 +183,16 @@ class Network(Trainable[Model]):
         return Compared(texts, images, scores)
 
     def export(self) -> Model:
+        sound = self.sound.fold() if self.sound else ()
         return replace(
             self._untrained,
             centres=Centres(*to_numpy(self.centring * self.means)),
             text_transfer=self.text_transfer.fold(),
             image_transfer=self.image_transfer.fold(),
             fusion=as_set(Fusion(*self.log_weights.exp().tolist()), self.settings),
-            aggregator=None if self.attention is None else Aggregator(to_numpy(self.attention)),
+            aggregator=None
+            if self.attention is None
+            else Aggregator(to_numpy(self.attention), *sound),
         ).calibrated()
 
     @property

@@ -21,7 +21,6 @@ from modeling.features import (
     audio_cache,
     feature_cache,
     inputs_of,
-    part_keys,
     read_clip_features,
     read_features,
 )
@@ -172,10 +171,10 @@ class Splits:
         cache = feature_cache(store, backbone)
         units = [u for u, _ in self.units if kind == "image" or kind in Shard(u).clip_kinds]
         located = cache.locate({key for unit in units for key in inputs_of(Shard(unit)).keys})
-        if kind == "audio":
-            if backbone.audio is None:
-                raise InputError("the model was made before there was audio; run `tuwen run`")
-            sounds = {key for unit in units for key in part_keys(Shard(unit), kind)}
+        if kind == "audio" and backbone.audio is None:
+            raise InputError("the model was made before there was audio; run `tuwen run`")
+        if kind != "image" and backbone.audio:
+            sounds = {key for unit in units for key in Shard(unit).sounds}
             located |= audio_cache(store, backbone.audio).locate(sounds)
         text_keys, image_keys = _keys(entries)
         texts, images = Gatherer(text_keys), Gatherer(image_keys)

@@ -7,6 +7,7 @@ from corpus.digests import digest
 from corpus.posts import current_rows
 from corpus.records import CLIPS, Kind
 from corpus.settings import Settings
+from corpus.shards import clip_kinds, posts_with_sound_tracks
 from corpus.snapshots import Recipe, Snapshot, describe_changes
 from corpus.units import Units
 from corpus.workspace import Workspace
@@ -28,9 +29,14 @@ def corpus_size(units: Units, names: Sequence[str]) -> Size:
     return Size(len(pairs), sum(pairs))
 
 
-def backbone_for(settings: Settings, clips: Collection[Kind]) -> Backbone:
-    """The audio encoder is not even looked for unless there is audio."""
-    audio = find_audio_encoder(settings.media) if "audio" in clips else None
+def backbone_for(settings: Settings, shards: Units, names: Sequence[str]) -> Backbone:
+    """The audio encoder is looked for only with audio, or sound tracks enough to train on."""
+    has_tracks = posts_with_sound_tracks(shards, names) >= settings.train.min_posts
+    return _backbone(settings, hears=has_tracks or "audio" in clip_kinds(shards, names))
+
+
+def _backbone(settings: Settings, hears: bool) -> Backbone:
+    audio = find_audio_encoder(settings.media) if hears else None
     return find_backbone(settings.backbone).model_copy(update={"audio": audio})
 
 
@@ -48,7 +54,8 @@ def reasons_to_train(
     if snapshot.trained is None:
         return ["there is no model"]
     last = read_card(workspace.models[snapshot.trained])
-    backbone, settings = backbone_for(wanted, clips), wanted.train
+    hears = "audio" in clips or ("video" in clips and last.backbone.audio is not None)
+    backbone, settings = _backbone(wanted, hears), wanted.train
     # Having started from another model is no reason to start again without it.
     asked = settings.shaping | {"start_from": settings.start_from or last.settings.start_from}
     reasons = describe_changes("train", last.settings.shaping, asked)

@@ -6,7 +6,7 @@ from functools import partial
 from corpus import progress
 from corpus.digests import digest
 from corpus.errors import InputError, ModelUnavailableError
-from corpus.records import Kind
+from corpus.records import CLIPS, Kind
 from corpus.settings import BackboneSettings, TrainSettings
 from corpus.snapshots import Snapshot
 from corpus.units import Tally
@@ -245,7 +245,7 @@ class Training:
         if not (reached or transition):
             return True
         backbone = backbone_of(self._models[in_use], BackboneSettings(name=self._backbone.name))
-        audio = old.backbone.audio if "audio" in reached else None
+        audio = old.backbone.audio if reached.keys() & set(CLIPS) else None
         if audio and self._backbone.audio and audio.identity == self._backbone.audio.identity:
             audio = self._backbone.audio
         backbone = backbone.model_copy(update={"audio": audio})

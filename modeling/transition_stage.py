@@ -7,6 +7,7 @@ from modeling.metrics import measure_ways
 from modeling.model_unit import UNTRAINED, WEIGHTS, FittedTransition, Outcome
 from modeling.obstacles import MIN_VALIDATION_POSTS
 from modeling.pairs import MAX_HELD_OUT
+from modeling.pixels import PICTURE_BANDS
 from modeling.sides import Row, SideSource, matched
 from modeling.transition import BandCounts, Transition
 
@@ -26,6 +27,8 @@ def train_transition(
             f"{left_out} training post(s) are left out of the transition: their class lacks one "
             "side, or their images have other band counts than most"
         )
+    if settings.extractor == "backbone" and {*source.usual_bands().values()} != {PICTURE_BANDS}:
+        progress.note('the backbone sees only pictures; train.extractor = "scratch" reads bands')
     from modeling.transition_learner import fit_transition
 
     sides = source.load(training, settings), source.load(validation, settings)

@@ -11,7 +11,7 @@ from corpus.media import decode
 from corpus.shards import Shard
 from corpus.workspace import Workspace
 from modeling.encoder import load_encoder, tuned_folder, uses_gpu
-from modeling.features import audio_cache, feature_cache, inputs_of, part_keys
+from modeling.features import audio_cache, feature_cache, inputs_of
 from modeling.items import to_column
 from modeling.weights import Backbone
 from pipelines.caching import CacheTask, Plan, plan
@@ -49,9 +49,11 @@ class EncodeSounds(CacheTask):
         from modeling.audio import load_audio_encoder
 
         encoder = load_audio_encoder(self.audio, threads)
-        wavs = Shard(self.workspace.shards[self.home]).read_parts("audio", self.keys)
-        vectors = [encoder.encode(read_wav(wav)) for wav in wavs.values()]
-        self.cache.commit(list(wavs), to_column(np.stack(vectors)))
+        unit = self.workspace.shards[self.home]
+        sounds = Shard(unit).sounds
+        wavs = (part.read(unit, tar) for tar, part in map(sounds.__getitem__, self.keys))
+        vectors = [encoder.encode(read_wav(wav)) for wav in wavs]
+        self.cache.commit(self.keys, to_column(np.stack(vectors)))
 
 
 def encode_shards(
@@ -65,7 +67,7 @@ def encode_shards(
         runner.run("encode: texts and images", planned.tasks, on_gpu=uses_gpu(engine))
     if backbone.audio is None:
         return planned
-    keys = {name: part_keys(Shard(workspace.shards[name]), "audio") for name in shards}
+    keys = {name: list(Shard(workspace.shards[name]).sounds) for name in shards}
     hear = partial(EncodeSounds, workspace=workspace, audio=backbone.audio)
     heard = plan(audio_cache(workspace.store, backbone.audio), keys, hear, runner.workers)
     runner.run("encode: sounds", heard.tasks, on_gpu=bool(heard.tasks) and uses_gpu("torch"))

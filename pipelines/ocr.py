@@ -1,24 +1,29 @@
-"""The OCR job: read each image that no earlier run has read."""
+"""The OCR job: read each image and video that no earlier run has read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 from corpus import personal_numbers
 from corpus.batches import Pack
 from corpus.cache import Cache
+from corpus.clips import frames_to_read
 from corpus.digests import digest
 from corpus.errors import UnreadableError
 from corpus.media import decode
 from corpus.records import Line
+from corpus.shards import screened_in
 from corpus.takedowns import screen_writing
 from corpus.workspace import Workspace
 from corpus.writing import commit_lines, masked_cache, plain_cache
-from corpus.written_numbers import mask_lines
+from corpus.written_numbers import MaskedLine, mask_lines
 from modeling import ocr
 from modeling.weights import OcrWeights
 from pipelines.caching import CacheTask, Plan, plan
 from pipelines.runner import Runner
+
+AnyLine = TypeVar("AnyLine", Line, MaskedLine)
 
 
 def ocr_model(weights: OcrWeights) -> str:
@@ -33,21 +38,34 @@ class ReadImages(CacheTask):
 
     def run(self, threads: int) -> None:
         reader = ocr.load_reader(self.weights, threads)
-        read: dict[str, list[Line]] = {}
-        for key, data in Pack(self.workspace.batches[self.home]).read(self.keys).items():
+        batch = self.workspace.batches[self.home]
+        videos = set(screened_in(batch, ["video"]))
+        read: dict[str, list[list[Line]]] = {}
+        for key, data in Pack(batch).read(self.keys).items():
             try:
-                read[key] = reader.read(decode(data))
+                pictures = frames_to_read(data) if key in videos else [decode(data)]
+                read[key] = list(map(reader.read, pictures))
             except UnreadableError:
                 read[key] = []  # the shard's task meets the same error, and sets it aside
         plain = plain_cache(self.workspace.store, ocr_model(self.weights))
+        whole = {key: _joined(pictures) for key, pictures in read.items()}
         if self.cache == plain:
-            commit_lines(plain, read)
+            commit_lines(plain, whole)
             return
-        masked = {key: mask_lines(lines) for key, lines in read.items()}
-        personal = {key: read[key] for key in read if any(line.numbers for line in masked[key])}
+        masked = {key: _joined(map(mask_lines, pictures)) for key, pictures in read.items()}
+        personal = {key: whole[key] for key in read if any(line.numbers for line in masked[key])}
         if personal and not self.masks:
             commit_lines(plain, personal)
         commit_lines(self.cache, masked)
+
+
+def _joined(pictures: Iterable[list[AnyLine]]) -> list[AnyLine]:
+    """A line that stays from frame to frame counts once."""
+    joined: list[AnyLine] = []
+    for lines in pictures:
+        seen = {line.text for line in joined}
+        joined += (line for line in lines if line.text not in seen)
+    return joined
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from corpus.privacy import mask_post
 from corpus.rewriting import Rewrite, batches_to_compact
 from corpus.screening import Screening
 from corpus.selection import Selection
-from corpus.settings import PrivacySettings, Settings, ShardSettings
+from corpus.settings import MediaSettings, PrivacySettings, Settings, ShardSettings
 from corpus.shards import set_aside_in
 from corpus.snapshots import Recipe, Snapshot
 from corpus.units import Tally, Units
@@ -23,7 +23,7 @@ from pipelines.ocr import Reading, ocr_model
 from pipelines.runner import Runner
 from pipelines.sharding import Sharding
 
-VERSION = 2 + spelling.VERSION
+VERSION = 3 + spelling.VERSION
 
 
 class Preparation(NamedTuple):
@@ -33,13 +33,13 @@ class Preparation(NamedTuple):
     privacy: PrivacySettings
     weights: OcrWeights | None
     dictionary: str
-    frames: int
+    media: MediaSettings
 
     @classmethod
     def of(cls, settings: Settings, dictionary: str | None = None) -> "Preparation":
         words = load_dictionary(settings.words.dictionary) if dictionary is None else dictionary
         weights = find_ocr_weights(settings.ocr)
-        return cls(settings.shards, settings.privacy, weights, words, settings.media.frames)
+        return cls(settings.shards, settings.privacy, weights, words, settings.media)
 
     @property
     def recipe(self) -> Recipe:
@@ -47,7 +47,8 @@ class Preparation(NamedTuple):
             shards=self.shards,
             ocr=ocr_model(self.weights) if self.weights else None,
             dictionary=dictionary_name(self.dictionary),
-            frames=self.frames,
+            frames=self.media.frames,
+            sound_tracks=self.media.sound_tracks,
             version=VERSION,
         )
 

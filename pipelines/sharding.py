@@ -3,14 +3,21 @@
 from dataclasses import dataclass
 
 from corpus.batches import Pack
-from corpus.clips import to_shard_frames, to_shard_wav
+from corpus.clips import to_shard_frames, to_shard_track, to_shard_wav
 from corpus.dictionary import kept_dictionary
 from corpus.errors import UnreadableError
 from corpus.media import to_shard_bands, to_shard_jpeg
 from corpus.posts import read_posts, read_tombstones
 from corpus.records import CLIPS, KINDS, Kind, Line
 from corpus.screening import Treatment
-from corpus.shards import PreparedImage, commit_shard, screened_in, set_aside_media
+from corpus.shards import (
+    PreparedImage,
+    PreparedVideo,
+    commit_shard,
+    join_lines,
+    screened_in,
+    set_aside_media,
+)
 from corpus.snapshots import Recipe, Snapshot
 from corpus.units import Tally, Units
 from corpus.workspace import Workspace
@@ -46,6 +53,7 @@ class WriteShard(Task):
         pack, lines = Pack(batch), self._lines()
         posts = read_posts(batch)
         parts: dict[Kind, dict[str, list[bytes]]] = {kind: {} for kind in KINDS}
+        videos: dict[str, PreparedVideo] = {}
         bands: dict[str, tuple[int, bytes]] = {}
         faults: dict[tuple[Kind, str], str] = {}
         for kind in KINDS:
@@ -56,6 +64,11 @@ class WriteShard(Task):
                     if kind not in CLIPS and (own := to_shard_bands(data, self.recipe.shards)):
                         bands[checksum] = own
                     parts[kind][checksum] = self._parts(kind, data)
+                    if kind == "video":
+                        videos[checksum] = PreparedVideo(
+                            join_lines(lines[checksum]) if checksum in lines else None,
+                            to_shard_track(data) if self.recipe.sound_tracks else None,
+                        )
                 except UnreadableError as error:
                     faults[kind, checksum] = str(error)
         images = {
@@ -63,7 +76,9 @@ class WriteShard(Task):
         }
         dictionary = kept_dictionary(self.workspace.dictionaries, self.recipe.dictionary)
         tombstones, set_aside = read_tombstones(batch), set_aside_media(posts, faults)
-        commit_shard(*self.target, posts, tombstones, images, parts, bands, set_aside, dictionary)
+        commit_shard(
+            *self.target, posts, tombstones, images, parts, videos, bands, set_aside, dictionary
+        )
 
     def _parts(self, kind: Kind, data: bytes) -> list[bytes]:
         if kind == "audio":

@@ -7,11 +7,13 @@ import av
 import numpy as np
 
 
-def video(pictures, format="mp4", codec="mpeg4", rotation=0, aspect=None, **options):
-    """`pictures` are RGB arrays."""
+def video(pictures, format="mp4", codec="mpeg4", rotation=0, aspect=None, pitch=None, **options):
+    """`pictures` are RGB arrays. With a pitch it has a sound track."""
     height, width, _ = pictures[0].shape
     with av.open(sink := io.BytesIO(), "w", format) as file:
         stream = file.add_stream(codec, rate=25, width=width, height=height, options=options)
+        if pitch:
+            track = file.add_stream("pcm_s16le", rate=16_000, layout="mono")
         if rotation:
             stream.set_display_rotation(rotation)
         if aspect:
@@ -19,6 +21,8 @@ def video(pictures, format="mp4", codec="mpeg4", rotation=0, aspect=None, **opti
         for picture in pictures:
             file.mux(stream.encode(av.VideoFrame.from_ndarray(picture)))
         file.mux(stream.encode())
+        if pitch:
+            file.mux(track.encode(_sine(pitch, 0.3, 16_000, "mono")))
     return sink.getvalue()
 
 
@@ -26,11 +30,16 @@ def plain(colour, size=(32, 32)):
     return np.full((*size, 3), colour, np.uint8)
 
 
-def tone(pitch, seconds=0.3, rate=16_000, layout="mono", format="wav", codec="pcm_s16le"):
+def _sine(pitch, seconds, rate, layout):
     wave = (8000 * np.sin(2 * np.pi * pitch * np.arange(int(seconds * rate)) / rate)).astype("<i2")
     samples = np.repeat(wave, av.AudioLayout(layout).nb_channels)[None]
     frame = av.AudioFrame.from_ndarray(samples, "s16", layout)
     frame.rate = rate
+    return frame
+
+
+def tone(pitch, seconds=0.3, rate=16_000, layout="mono", format="wav", codec="pcm_s16le"):
+    frame = _sine(pitch, seconds, rate, layout)
     with av.open(sink := io.BytesIO(), "w", format) as file:
         stream = file.add_stream(codec, rate=rate, layout=layout)
         file.mux(stream.encode(frame))

@@ -115,9 +115,10 @@ def _samples(workspace: Workspace, snapshot: Snapshot, wanted: set[str]) -> Iter
                 if item.sha256 not in held
             }
             tars: list[Kind] = ["image", *Shard(shard).clip_kinds] if allowed else []
+            writing = Shard(shard).writing if allowed and marks.phrases else {}
             for kind, key, members, fields in (s for tar in tars for s in _read_tar(shard, tar)):
                 is_allowed = (fields["id"], kind, fields["sha256"]) in allowed
-                if is_allowed and not marks.has_phrase_of(fields.get("ocr")):
+                if is_allowed and not marks.has_phrase_of(writing.get(fields["sha256"])):
                     places = {
                         name: _without_folders(fields[name]) for name in ("source", f"{kind}_url")
                     }

@@ -6,7 +6,7 @@ from typing import Any
 
 from corpus.batches import Pack
 from corpus.posts import current_rows
-from corpus.records import Document
+from corpus.records import KINDS, Document
 from corpus.settings import Settings
 from corpus.snapshots import Snapshot
 from corpus.takedowns import visible_posts
@@ -51,19 +51,27 @@ def personal_images(
 
 
 def save_for_review(workspace: Workspace, prefixes: Sequence[str], folder: Path) -> list[Path]:
-    """As PNG files, which open anywhere. By default every held image."""
+    """As PNG files, which open anywhere. By default every held one; of a video, its frames."""
+    from corpus.clips import frames_to_read
     from corpus.media import decode
 
     with workspace.reading() as snapshot:
         shown = set(_shown(workspace, snapshot))
         wanted = _named(shown, prefixes) if prefixes else shown & snapshot.screening.held
         rows = current_rows(workspace.batches, snapshot.batches, "media")
-        homes = {item["sha256"]: row["unit"] for row in rows for item in row["media"]}
+        homes = {(i["kind"], i["sha256"]): row["unit"] for row in rows for i in row["media"]}
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        paths = {key: folder / f"{key}.png" for key in sorted(wanted)}
-        for key, path in paths.items():
-            decode(Pack(workspace.batches[homes[key]]).read([key])[key]).save(path)
-    return list(paths.values())
+        paths = []
+        for key in sorted(wanted):
+            kind = next(kind for kind in ("video", *KINDS) if (kind, key) in homes)
+            data = Pack(workspace.batches[homes[kind, key]]).read([key])[key]
+            pictures = frames_to_read(data) if kind == "video" else [decode(data)]
+            for place, picture in enumerate(pictures):
+                paths.append(
+                    folder / (f"{key}.{place:02}.png" if kind == "video" else f"{key}.png")
+                )
+                picture.save(paths[-1])
+    return paths
 
 
 def release(

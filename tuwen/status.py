@@ -208,7 +208,7 @@ def _stale(workspace: Workspace, snapshot: Snapshot, settings: Settings) -> Iter
     if recipe := snapshot.recipe:
         ocr = (recipe.ocr or "on") if settings.ocr.enabled else None
         wanted: dict[str, object] = {"shards": settings.shards, "ocr": ocr}
-        wanted["frames"] = settings.media.frames
+        wanted |= {"frames": settings.media.frames, "sound_tracks": settings.media.sound_tracks}
         try:
             wanted["dictionary"] = dictionary_name(load_dictionary(settings.words.dictionary))
         except InputError as error:

@@ -29,7 +29,10 @@ class Multiview(Network):
 
     def forward(self, batch: Batch) -> Tensor:
         h2, h3, across = self.compare(batch)
-        h1, h4 = self.embed_texts(batch.second_texts), self.embed_images(batch.second_images)
+        h1, h4 = (
+            self.embed_texts(batch.second_texts),
+            self.embed_images(batch.second_images, batch.sound),
+        )
         temperature = self.log_temperature.exp().clamp(min=MIN_TEMPERATURE)
         related, settings = batch.related | batch.related.T, self.settings
         return (

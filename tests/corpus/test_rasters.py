@@ -70,6 +70,11 @@ def test_ordinary_pictures_and_scans_need_nothing_beside_their_jpeg():
         assert to_shard_bands(data, SHARDS) is None
 
 
+def test_a_deep_picture_that_lacks_its_last_bytes_is_still_shown():
+    cut = encode(Image.fromarray(noise((200, 50), "u2")))[:-200]
+    assert (decode(cut).size, to_shard_bands(cut, SHARDS)) == ((50, 200), None)
+
+
 def test_a_large_raster_is_scaled_down_in_its_own_type_and_range():
     values = np.broadcast_to(np.array([7, 40_000], "u2")[:, None, None], (2, 96, 192))
     np.testing.assert_array_equal(kept(LAYOUTS["pages"](values)), values[:, :48, :96], strict=True)

@@ -6,14 +6,15 @@ import torch
 import transformers
 
 from corpus.errors import ModelUnavailableError
-from corpus.settings import MediaSettings
+from corpus.settings import MediaSettings, TrainSettings
 from modeling.audio import AudioEncoder
 from modeling.engine import normalise
 from modeling.items import Items
+from modeling.methods import make_network
 from modeling.model import Aggregator, Model
 from modeling.weights import find_audio_encoder
 from tests.clips import make_tiny_whisper
-from tests.modeling.features import WIDTH, make_pairs
+from tests.modeling.features import WIDTH, make_pairs, with_frames
 
 
 def test_a_sound_of_full_length_is_encoded_as_whisper_does_it(tmp_path):
@@ -65,3 +66,18 @@ def test_the_items_of_a_class_match_each_others_texts():
 def test_only_entailed_texts_match_and_only_their_own_image():
     labels = ["entailment", "neutral", "Entailment", "contradiction"]
     assert matched(labels, is_judged=True) == np.diag([1, 0, 1, 0]).tolist()
+
+
+def test_the_stored_aggregator_hears_as_the_network_does_and_leaves_silent_videos_alone():
+    pairs = with_frames(make_pairs(6))
+    sound = normalise(np.random.default_rng(0).normal(size=pairs.images.vectors.shape))
+    sound[0] = 0
+    videos = replace(pairs.images, sound=sound)
+    network = make_network(Model.fit(pairs.texts, videos), TrainSettings(hidden_size=8)).eval()
+    before = network.export().project(videos).vectors
+    np.testing.assert_allclose(before, network.export().project(pairs.images).vectors, atol=1e-6)
+    network.sound.weight.data.normal_()
+    after = network.export().project(videos).vectors
+    trained = network.embed_images(torch.tensor(videos.frames), torch.tensor(sound))
+    np.testing.assert_allclose(after, trained.detach(), atol=1e-5)
+    assert list(np.abs(after - before).max(axis=1) > 1e-3) == [False] + [True] * (len(sound) - 1)
