@@ -82,9 +82,12 @@ class TransitionNetwork(Trainable[Transition]):
         """Move W to the nearest matrix with singular values from 1/κ to 1, and make ‖W‖₂ = 1."""
         w = self.transition.weight
         if w.requires_grad and w.isfinite().all():  # or else the next loss stops the training
-            left, values, right = torch.linalg.svd(w)
-            values = values.clamp(1 / self.settings.max_condition, 1)
-            w.copy_(left * (values / values[0]) @ right)
+            # Clipping leaves many equal singular values, on which LAPACK's SVD can fail.
+            squares, directions = torch.linalg.eigh(w.double().T @ w.double())
+            values = squares.clamp(min=1e-24).sqrt()
+            wanted = values.clamp(1 / self.settings.max_condition, 1)
+            directions, stretch = directions.to(w), (wanted / wanted.max() / values).to(w)
+            w.copy_(w @ directions * stretch @ directions.T)
 
     def export(self) -> Transition:
         extractors = dict(zip(SIDES, (self.first.fold(), self.second.fold()), strict=True))

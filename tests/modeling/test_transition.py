@@ -170,6 +170,15 @@ def test_w_has_norm_one_and_a_bounded_condition_and_is_not_orthogonal(tmp_path):
     assert (train(tmp_path, common_space=True)[1].model.matrix == np.eye(6)).all()
 
 
+def test_w_moves_to_the_nearest_allowed_matrix_also_among_equal_singular_values():
+    network = make_network(make_sides([0, 1]), HEADS)
+    left, right = torch.linalg.qr(torch.randn(2, 6, 6)).Q
+    w = network.transition.weight
+    w.data = left * torch.tensor([3, 1, 1, 1, 0.5, 0.01]) @ right
+    network.constrain()
+    torch.testing.assert_close(w.data, left * torch.tensor([1, 1, 1, 1, 0.5, 0.1]) @ right)
+
+
 def test_an_interrupted_training_resumes_to_the_very_same_model(tmp_path):
     _, whole = train(tmp_path / "whole")
     with pytest.raises(Interrupted):
