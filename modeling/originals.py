@@ -50,11 +50,14 @@ class Originals:
                 if row["key"] in found:
                     found[row["key"]] = (Text(row["title"], row["body"]),)
             parts = shard.clips(kind)
-            columns = ["sha256", "jpeg_sha256", "offset", "size", "ocr"]
+            columns = ["sha256", "jpeg_sha256", "offset", "size"]
             for row in shard.images.select(columns).to_pylist() if kind == "image" else ():
                 if (key := row["sha256"]) in found:
                     parts[key] = [Part(row["jpeg_sha256"], row["offset"], row["size"])]
-                    writing[key] = (Text("", row["ocr"] or ""),)
+            media = shard.images if kind == "image" else shard.videos
+            for row in media.select(["sha256", "ocr"]).to_pylist():
+                if row["sha256"] in found:
+                    writing[row["sha256"]] = (Text("", row["ocr"] or ""),)
             for key in parts.keys() & found.keys():
                 found[key] = tuple(Picture(shard.unit, kind, part) for part in parts[key])
         return cls(

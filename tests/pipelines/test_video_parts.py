@@ -12,7 +12,9 @@ from corpus.marks import Marks
 from corpus.settings import load_settings
 from corpus.workspace import Workspace
 from modeling.model_unit import UNTRAINED, read_card, read_model
+from modeling.originals import Originals
 from modeling.pairs import Splits
+from modeling.weights import find_backbone
 from retrieval.request import Request
 from retrieval.search import Searcher
 from tests.clips import make_tiny_whisper, plain, video
@@ -73,6 +75,15 @@ def test_words_that_only_a_video_shows_find_it(built, reading):
         assert found(built, reading, query)[0].sha256 == sha256(FILMS[name])
     writing = {hit.ocr for hit in searchable(built, reading, "videos")}
     assert writing == {"Welcome\nquantum lecture", "football final", ""}
+
+
+def test_fine_tuning_is_given_the_writing_of_videos(built, reading):
+    shards = built.snapshot().shards
+    splits = Splits(built, shards)
+    pairs = splits.features(find_backbone(reading.backbone), splits.by_kind["video"], "video")
+    writing = [text.body for (text,) in Originals.of(pairs, "video", built.shards, shards).writing]
+    assert "football final" in writing
+    assert list(map(bool, writing)) == pairs.images.has_terms.tolist()
 
 
 def test_a_video_that_shows_a_personal_number_is_held_until_it_is_released(copy, reading, tmp_path):
