@@ -11,7 +11,7 @@ from benchmarks.data import site_posts
 from benchmarks.recall_table import print_recalls
 from benchmarks.stock import Stock
 from corpus.media import decode
-from corpus.settings import load_settings
+from corpus.settings import Settings, load_settings
 from corpus.workspace import Workspace
 from modeling.engine import Floats
 from modeling.items import rows_of
@@ -24,22 +24,29 @@ from tuwen.evaluate import encode_in
 IMAGES_PER_POST = 4
 
 
-def main() -> None:
-    posts = [post | {"images": post["images"][:IMAGES_PER_POST]} for post in site_posts()]
-    settings = load_settings()
-    backbone = find_backbone(settings.backbone)
+def posts_with_first_images() -> list[dict[str, Any]]:
+    return [post | {"images": post["images"][:IMAGES_PER_POST]} for post in site_posts()]
+
+
+def encode_sites(workspace: Workspace, settings: Settings, backbone: Backbone) -> tuple[str, ...]:
+    """Returns their shards."""
+    rows = (
+        {"url": f"{p['site']}/{p['page']}", "title": p["title"], "text": p["text"]}
+        | {"image": list(map(str, p["images"]))}
+        for p in posts_with_first_images()
+    )
     with TemporaryDirectory() as folder:
         table = Path(folder) / "posts.jsonl"
-        rows = (
-            {"url": f"{p['site']}/{p['page']}", "title": p["title"], "text": p["text"]}
-            | {"image": list(map(str, p["images"]))}
-            for p in posts
-        )
         table.write_text("\n".join(map(json.dumps, rows)))
+        return encode_in(workspace, settings.with_targets([str(table)]), backbone)
+
+
+def main() -> None:
+    posts, settings = posts_with_first_images(), load_settings()
+    backbone = find_backbone(settings.backbone)
+    with TemporaryDirectory() as folder:
         workspace = Workspace(f"{folder}/workspace")
-        splits = Splits(
-            workspace, encode_in(workspace, settings.with_targets([str(table)]), backbone)
-        )
+        splits = Splits(workspace, encode_sites(workspace, settings, backbone))
         pairs = splits.features(backbone, splits.entries)
     model = Model.fit(pairs.texts, pairs.images)
 
