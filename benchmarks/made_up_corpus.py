@@ -31,10 +31,11 @@ from modeling.engine import Ints
 from modeling.items import Items
 from modeling.model import Model
 from modeling.model_unit import Fitted, commit_model, read_card
-from retrieval.assembly import POST_ROWS, Piece, Rows, commit_segment
+from retrieval.assembly import Piece, Rows, commit_segment
 from retrieval.duplicates import SIDE
 from retrieval.index import commit_index
-from retrieval.step import SEGMENT_ROWS, tuning_for
+from retrieval.segment import POST_ROWS, SEGMENT_ROWS
+from retrieval.step import tuned
 
 VOCABULARY = 100_000
 COMMON_WORDS, EVENT_WORDS = 270, 30
@@ -130,9 +131,8 @@ def make_workspace(folder: Path, images: int) -> tuple[float, Tuning]:
 
     def read(number: int) -> Iterator[Rows]:
         for gallery in ("text", "image"):
-            table = pa.ipc.open_file(
-                (path := folder / f"{number}.{gallery}").read_bytes()
-            ).read_all()
+            path = folder / f"{number}.{gallery}"
+            table = pa.ipc.open_file(path.read_bytes()).read_all()
             path.unlink()
             yield Rows(gallery, table["key"].to_pylist(), Items.from_table(table), table)
 
@@ -145,8 +145,8 @@ def make_workspace(folder: Path, images: int) -> tuple[float, Tuning]:
         commit_segment(workspace.segments, segment_name, pieces)
         seconds += time.perf_counter() - start
     start = time.perf_counter()
-    tuning = tuning_for(workspace, name, hidden, None, IndexSettings().recall)
-    contents = Contents(model=name, recipe="", made_of=None, segments=(), tuning=tuning)
+    contents = Contents(model=name, recipe="", made_of=None, segments=())
+    contents = tuned(workspace, contents, hidden, None, IndexSettings().recall)
     with workspace.writing() as writer:
         writer.publish(live=commit_index(workspace, contents, hidden))
-    return seconds + time.perf_counter() - start, tuning
+    return seconds + time.perf_counter() - start, contents.tuning

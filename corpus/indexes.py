@@ -22,8 +22,6 @@ class Tuning(Document):
     """The number of inverted lists; None is exact."""
     recalls: dict[str, float] = Field(default_factory=dict)
     """Recall@10 of the exact ranking, for each kind of query that was tried."""
-    segments: tuple[str, ...] = ()
-    """The approximate ones that it was measured with."""
 
 
 class Contents(Document):
@@ -37,6 +35,7 @@ class Contents(Document):
     made_of: str | None
     """Names the shards that it matches post for post; None once it has been cut down."""
     segments: tuple[str, ...]
+    covers: tuple[str, ...] = ()
     tuning: Tuning = Tuning()
     has_gaps: bool = False
     """Damaged segments have been taken out."""

@@ -8,7 +8,7 @@ from corpus.snapshots import Snapshot
 from corpus.store import Stored
 from corpus.workspace import CHECKPOINTS, FILES, JOURNALS, LEDGERS, REPORTS, Workspace
 
-MADE = ("indexes", "segments", "vectors", "models", "shards", "dictionaries", "batches")
+MADE = ("indexes", "covers", "segments", "vectors", "models", "shards", "dictionaries", "batches")
 """Each comes before what it is made from."""
 CACHES = (OCR, FEATURES)
 STATES = (REPORTS, LEDGERS, FILES)
@@ -41,7 +41,12 @@ def listed_units(snapshot: Snapshot) -> set[str]:
 
 def parts_of(workspace: Workspace, index: str) -> set[str]:
     contents = read_contents(workspace.indexes[index])
-    return {f"segments/{name}" for name in contents.segments} | _dictionary(contents.dictionary)
+    covers = {f"covers/{name}" for name in contents.covers}
+    return (
+        {f"segments/{name}" for name in contents.segments}
+        | covers
+        | _dictionary(contents.dictionary)
+    )
 
 
 def _dictionary(name: str | None) -> set[str]:

@@ -32,6 +32,7 @@ class Workspace:
         self.models = Units(self.store, "models")
         self.vectors = Units(self.store, "vectors")
         self.segments = Units(self.store, "segments")
+        self.covers = Units(self.store, "covers")
         self.indexes = Units(self.store, "indexes")
         self.takedowns = Units(self.store, "takedowns")
 

@@ -21,12 +21,10 @@ from modeling.transition import kind_in
 from modeling.vectors import read_other_vectors, read_vectors
 from retrieval.duplicates import miniatures
 from retrieval.gallery import Name, gallery_files, to_rows
-from retrieval.segment import ABSENT, LINKS, SEGMENT_POSTS, SPACES, Segment
+from retrieval.segment import ABSENT, LINKS, POST_ROWS, SEGMENT_POSTS, SPACES, Segment
 
 EXACT_ROWS = 32_768
 """A larger segment is compressed, and searched approximately."""
-POST_ROWS = 3
-"""What a post's text and terms weigh beside an image."""
 ROWS_AT_ONCE = 32_768
 
 
@@ -58,7 +56,8 @@ class Piece(NamedTuple):
 def commit_segment(segments: Units, name: str, pieces: Sequence[Piece]) -> None:
     """Only one piece's vectors are in memory at their full size."""
     posts = pa.concat_tables(piece.posts for piece in pieces).sort_by("id")
-    compress = POST_ROWS * len(posts) + (pc.sum(posts["pairs"]).as_py() or 0) > EXACT_ROWS
+    size = POST_ROWS * len(posts) + (pc.sum(posts["pairs"]).as_py() or 0)
+    compress = size > EXACT_ROWS
     keys = [_keys_of(post) for part in posts.to_batches(1024) for post in from_table(part)]
     missing = {(gallery, key) for own in keys for gallery in own for key in own[gallery]}
     parts: dict[Name, list[pa.Table]] = defaultdict(list)
@@ -73,11 +72,14 @@ def commit_segment(segments: Units, name: str, pieces: Sequence[Piece]) -> None:
     for gallery in [gallery for gallery in ("text", *SPACES) if gallery in parts]:
         table = pa.concat_tables(parts.pop(gallery)).sort_by("key")
         rows[gallery] = numbered(table["key"].to_pylist())
-        files |= gallery_files(gallery, table, compress)
+        files |= gallery_files(gallery, table)
     links = np.array(list(_links(keys, rows)), np.int32).reshape(-1, 3)
     files[LINKS] = to_arrow(pa.table(list(links.T), names=["post", "text", "media"]))
-    counts = {"posts": len(posts)} | {gallery: len(own) for gallery, own in rows.items()}
-    segments.commit(name, files, counts)
+    counts = {gallery: len(own) for gallery, own in rows.items()} | {
+        "posts": len(posts),
+        "rows": size,
+    }
+    segments.commit(name, files, counts, details={"is_compressed": compress})
 
 
 def _rows_of_shard(unit: Unit, vectors: Unit) -> Iterator[Rows]:

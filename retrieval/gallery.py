@@ -2,13 +2,12 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from corpus.mapping import as_array, map_arrow, map_file, to_arrow
+from corpus.mapping import as_array, map_arrow, to_arrow
 from corpus.units import Unit
 from modeling import terms
 from modeling.engine import Floats, Ints
@@ -17,6 +16,9 @@ from modeling.scoring import Comparison
 from modeling.transition import Space
 from retrieval.postings import Postings, postings_table
 from retrieval.vectors import Vectors, vector_columns
+
+if TYPE_CHECKING:
+    from retrieval.neighbours import Neighbours
 
 Name = Literal["text"] | Space
 MIN_APPROXIMATE_ROWS = 2048
@@ -28,6 +30,13 @@ class Details(NamedTuple):
     key: str
     ocr: str | None
     miniature: bytes | None
+
+
+class Listed(NamedTuple):
+    """Where a gallery's rows are in its cover."""
+
+    neighbours: "Neighbours"
+    start: int
 
 
 def to_rows(keys: Sequence[str], items: Items, details: pa.Table, compress: bool) -> pa.Table:
@@ -46,16 +55,12 @@ def to_rows(keys: Sequence[str], items: Items, details: pa.Table, compress: bool
     return pa.table(columns)
 
 
-def gallery_files(name: Name, rows: pa.Table, compress: bool) -> dict[str, bytes]:
+def gallery_files(name: Name, rows: pa.Table) -> dict[str, bytes]:
     """`rows` are sorted by key."""
     files = {f"{name}_terms.arrow": to_arrow(postings_table(rows["terms"], rows["weights"]))}
     unwanted = {"terms", "weights"}
     if not as_array(rows["term_count"]).any():
         unwanted |= {"writing", "writing_scale"}
-    if compress and len(rows) >= MIN_APPROXIMATE_ROWS:
-        from retrieval.neighbours import build_neighbours
-
-        files[f"{name}.faiss"] = build_neighbours(Vectors(rows, "vector"))
     kept = [column for column in rows.schema.names if column not in unwanted]
     return files | {f"{name}.arrow": to_arrow(rows.select(kept))}
 
@@ -68,11 +73,7 @@ class Gallery:
         self._writing = Vectors(table, "writing") if "writing" in table.schema.names else None
         self._term_counts, self._hubness = as_array(table["term_count"]), as_array(table["hubness"])
         self._postings = Postings(map_arrow(segment, f"{name}_terms.arrow"), len(table))
-        self.neighbours = None
-        if f"{name}.faiss" in segment.manifest.files:
-            from retrieval.neighbours import Neighbours  # a small index does without faiss
-
-            self.neighbours = Neighbours(map_file(segment, f"{name}.faiss"))
+        self.listed: Listed | None = None
 
     def __len__(self) -> int:
         return len(self.table)
@@ -101,17 +102,8 @@ class Gallery:
         (vectors,), (written,) = self._products(query, rows)
         return self._comparison(vectors, written, lexical, rows)
 
-    def estimate(
-        self, query: Items, lexical: Floats, admitted: NDArray[np.bool_], lists: int, depth: int
-    ) -> Comparison:
-        """With every row, of which all but the nearest vectors are taken to be unrelated."""
-        count = np.count_nonzero(admitted)
-        if self.neighbours and count >= max(MIN_APPROXIMATE_ROWS, 2 * depth):
-            only = admitted if count < len(self) else None
-            rows, products = self.neighbours.nearest(query.vectors, lists, depth, only)
-        else:
-            rows = np.flatnonzero(admitted)
-            (products,) = self.vectors.products(query.vectors, rows)
+    def estimate(self, lexical: Floats, rows: Ints, products: Floats) -> Comparison:
+        """With every row, of which all but these are taken to have unrelated vectors."""
         vectors = np.zeros(len(self), np.float32)
         vectors[rows] = products
         return self._comparison(vectors, np.zeros(1, np.float32), lexical, slice(None))

@@ -13,6 +13,7 @@ from corpus.marks import Marks
 from corpus.snapshots import Live
 from corpus.units import Unit
 from corpus.workspace import Workspace
+from retrieval.covers import attach_cover
 from retrieval.segment import SEGMENT_POSTS, SPACES, Segment
 
 VERSION = 1
@@ -33,12 +34,15 @@ def open_segments(
     hidden: Mapping[str, Collection[str]],
     marks: Marks | None = None,
     held: Collection[str] = (),
+    covers: Iterable[str] = (),
 ) -> list[Segment]:
     """`hidden` names them, each with the stamps of its outdated posts."""
-    segments = [Segment(workspace.segments[name], stamps) for name, stamps in hidden.items()]
-    for segment in segments:
+    segments = {name: Segment(workspace.segments[name], stamps) for name, stamps in hidden.items()}
+    for segment in segments.values():
         segment.hide(marks or Marks(), held)
-    return segments
+    for name in covers:
+        attach_cover(workspace.covers[name], segments)
+    return list(segments.values())
 
 
 def count_searchable(segments: Sequence[Segment]) -> dict[str, int]:

@@ -1,10 +1,8 @@
-"""Approximate neighbours: faiss's inverted lists of RaBitQ codes, a bit for each dimension.
-
-Unlike its fast-scan lists, which are no quicker here, faiss can search these where they lie.
-"""
+"""Approximate neighbours among several galleries: faiss's inverted lists of 4-bit PQ codes."""
 
 import math
 import mmap
+from collections.abc import Sequence
 
 import faiss
 import numpy as np
@@ -13,27 +11,43 @@ from numpy.typing import NDArray
 from modeling.engine import Floats, Ints
 from retrieval.vectors import Vectors
 
-SAMPLES_PER_LIST = 32
-ROUNDS = 6
+LISTS_PER_ROOT = 4
+SAMPLES_PER_LIST, ROUNDS = 24, 5
+CODEBOOK_SAMPLES = 2048
 ROWS_AT_ONCE = 16_384
 
 
-def build_neighbours(vectors: Vectors) -> bytes:
-    lists = round(2 * math.sqrt(len(vectors)))
-    sample = vectors[:: max(1, len(vectors) // (SAMPLES_PER_LIST * lists))]
-    index = faiss.index_factory(vectors.width, f"IVF{lists},RaBitQ", faiss.METRIC_INNER_PRODUCT)
-    index.cp.niter, index.cp.min_points_per_centroid = ROUNDS, 1
-    index.train(sample)
-    for start in range(0, len(vectors), ROWS_AT_ONCE):
-        index.add(vectors[start : start + ROWS_AT_ONCE])
+def build_neighbours(parts: Sequence[Vectors]) -> bytes:
+    """Only the codes, a sample and ROWS_AT_ONCE vectors are ever in memory."""
+    rows, width = sum(map(len, parts)), parts[0].width
+    lists = round(LISTS_PER_ROOT * math.sqrt(rows))
+    step = max(1, rows // (SAMPLES_PER_LIST * lists))
+    sample = np.concatenate([part[::step] for part in parts])
+    means = faiss.Kmeans(width, lists, niter=ROUNDS, spherical=True, min_points_per_centroid=1)
+    means.train(sample)
+    # The centroids are coded too: finding the nearest of them would be most of a search.
+    codes = f"PQ{width // math.gcd(width, 2)}x4fs"
+    index = faiss.index_factory(width, f"IVF{lists}({codes}),{codes}", faiss.METRIC_INNER_PRODUCT)
+    centroids = faiss.downcast_index(index.quantizer)
+    index.pq.cp.min_points_per_centroid = centroids.pq.cp.min_points_per_centroid = 1
+    centroids.train(means.centroids)
+    centroids.add(means.centroids)
+    index.quantizer_trains_alone = 0
+    index.train(sample[:: max(1, len(sample) // CODEBOOK_SAMPLES)])
+    for part in parts:
+        for start in range(0, len(part), ROWS_AT_ONCE):
+            index.add(part[start : start + ROWS_AT_ONCE])
     return bytes(faiss.serialize_index(index))
 
 
 class Neighbours:
     def __init__(self, data: bytes | mmap.mmap) -> None:
-        self._data = np.frombuffer(data, np.uint8)  # faiss only points into it
-        reader = faiss.ZeroCopyIOReader(faiss.swig_ptr(self._data), len(self._data))
-        self._index = faiss.read_index(reader)
+        """faiss copies the codes, a quarter of a byte for each dimension."""
+        stored = np.frombuffer(data, np.uint8)
+        self._index = faiss.read_index(faiss.ZeroCopyIOReader(faiss.swig_ptr(stored), len(stored)))
+
+    def __len__(self) -> int:
+        return int(self._index.ntotal)
 
     def nearest(
         self, query: Floats, lists: int, depth: int, admitted: NDArray[np.bool_] | None = None

@@ -9,10 +9,12 @@ from modeling.engine import Floats, Ints
 from modeling.items import Items
 from modeling.model import Model
 from modeling.transition import Space, Transition
+from retrieval.gallery import Gallery
+from retrieval.proposals import Proposal, propose
 from retrieval.scope import Scope
 from retrieval.segment import ABSENT
 
-DEPTH_PER_LIST = 16
+DEPTH_PER_LIST = 8
 USUAL_COUNT = 16
 
 
@@ -49,13 +51,19 @@ def rank(
     total = len(next(iter(queries.values())).items)
     singles = [one_of(queries, row) for row in range(total)]
     ranked: list[list[Found]] = [[] for _ in singles]
-    for scope in (scope for scope in scopes if scope.links.size):
-        if effort and scope.segment.is_approximate:
-            each = [_rank_roughly(scope, one, count, effort) for one in singles]
-        else:
-            each = list(_rank_exactly(scope, queries, singles, count))
-        for found, more in zip(ranked, each, strict=True):
+    scopes = [scope for scope in scopes if scope.links.size]
+    rough = [scope for scope in scopes if effort and scope.segment.is_approximate]
+    for scope in (scope for scope in scopes if not (effort and scope.segment.is_approximate)):
+        for found, more in zip(ranked, _rank_exactly(scope, queries, singles, count), strict=True):
             found += more
+    if effort and rough:
+        lists = round(effort * max(1, count / USUAL_COUNT) ** 0.5)
+        depth = max(DEPTH_PER_LIST * lists, 2 * count)
+        for found, query in zip(ranked, singles, strict=True):
+            parts = [(part, query[part.space].items.vectors) for s in rough for part in s.parts]
+            proposals = propose(parts, lists, depth)
+            for scope in rough:
+                found += _rank_roughly(scope, query, proposals, depth, count)
     return [sorted(found, key=lambda one: (-one.score, -one.context))[:count] for found in ranked]
 
 
@@ -73,15 +81,15 @@ def _rank_exactly(
         yield _best(scope, links, totals[links], context[links], count)
 
 
-def _rank_roughly(scope: Scope, query: Queries, count: int, effort: int) -> list[Found]:
+def _rank_roughly(
+    scope: Scope, query: Queries, proposals: Mapping[Gallery, Proposal], depth: int, count: int
+) -> list[Found]:
     """Terms and hubness are exact for every row; only the vectors' products are estimated."""
-    lists = round(effort * max(1, count / USUAL_COUNT) ** 0.5)
-    depth = max(DEPTH_PER_LIST * lists, 2 * count)
     lexical, estimates, scores = [], [], []
     for part in scope.parts:
         model, items = query[part.space]
         lexical.append(part.gallery.lexical(items))
-        estimate = part.gallery.estimate(items, lexical[-1], part.admitted, lists, depth)
+        estimate = part.gallery.estimate(lexical[-1], *proposals[part.gallery])
         estimates.append(_spread(model.match(items, estimate), part.rows))
     links = _leading(scope, _combine(scope, estimates)[0], depth, count)
     for part, own in zip(scope.parts, lexical, strict=True):

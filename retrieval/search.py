@@ -56,7 +56,7 @@ class Searcher:
             self._takedowns = pending_takedowns(workspace, snapshot)
             marks = read_marks(workspace, self._takedowns)
             held = snapshot.screening.held  # the index may be older than a hold
-            segments = open_segments(workspace, read_hidden(index), marks, held)
+            segments = open_segments(workspace, read_hidden(index), marks, held, contents.covers)
             self._index = Reader(segments, model, contents.tuning.effort)
             self._backbone = backbone_of(model, settings.backbone)
         self.snapshot = snapshot

@@ -20,6 +20,13 @@ SEGMENT_POSTS = "posts.arrow"
 LINKS = "links.arrow"
 ABSENT = -1
 SPACES: tuple[Space, ...] = ("image", *OTHER_SPACES)
+SEGMENT_ROWS = 460_000
+POST_ROWS = 3
+"""What a post's text and terms weigh beside an image."""
+
+
+def is_small(rows: int) -> bool:
+    return rows < SEGMENT_ROWS / 2
 
 
 class Segment:
@@ -42,7 +49,7 @@ class Segment:
 
     @property
     def is_approximate(self) -> bool:
-        return any(gallery.neighbours for gallery in (self.texts, *self.galleries.values()))
+        return any(gallery.listed for gallery in (self.texts, *self.galleries.values()))
 
     def hide(self, marks: Marks, held: Collection[str]) -> None:
         """Before anything is asked of it."""

@@ -13,13 +13,13 @@ from corpus.settings import IndexSettings
 from corpus.snapshots import VECTORS_VERSION, Snapshot
 from corpus.units import Tally
 from corpus.workspace import Workspace, Writer
-from retrieval.assembly import POST_ROWS, Piece, commit_segment
+from retrieval.assembly import Piece, commit_segment
+from retrieval.covers import cover
 from retrieval.index import VERSION, commit_index, open_segments, segment_name, versions_in
 from retrieval.reader import Reader
-from retrieval.segment import Segment
+from retrieval.segment import POST_ROWS, SEGMENT_ROWS, Segment, is_small
 from retrieval.tuning import tune
 
-SEGMENT_ROWS = 460_000
 SMALL_SEGMENTS = 8
 
 Run = dict[str, set[str]]
@@ -57,8 +57,7 @@ def build_index(writer: Writer, model: str, settings: IndexSettings) -> Tally:
             posts += sum(len(piece.posts) for piece in pieces)
             advance(1)
     hidden = layout.kept | {name: set[str]() for name in layout.new}
-    tuning = tuning_for(workspace, model, hidden, base, settings.recall)
-    live = commit_index(workspace, wanted.model_copy(update={"tuning": tuning}), hidden)
+    live = commit_index(workspace, tuned(workspace, wanted, hidden, base, settings.recall), hidden)
     is_new_model = snapshot.live is not None and snapshot.live.model != model
     writer.publish(live=live, rollback=snapshot.live if is_new_model else snapshot.rollback)
     return Tally(made=len(pending) + 1, reused=len(hidden) - len(pending), posts=posts)
@@ -68,25 +67,26 @@ def is_up_to_date(base: Contents | None, wanted: Contents, settings: IndexSettin
     return bool(base and (base.made_of, base.tuning.target) == (wanted.made_of, settings.recall))
 
 
-def tuning_for(
+def tuned(
     workspace: Workspace,
-    model: str,
+    wanted: Contents,
     hidden: Mapping[str, set[str]],
     base: Contents | None,
     target: float,
-) -> Tuning:
-    """Small segments are searched exactly, so they come and go without a new one."""
-    segments = open_segments(workspace, hidden)
-    names = tuple(name for name, one in zip(hidden, segments, strict=True) if one.is_approximate)
-    if target == 1 or not names:
-        return Tuning(target=target)
-    if base and (base.tuning.target, base.tuning.segments) == (target, names):
-        return base.tuning
-    with progress.bar("index: tune to the recall target"):
-        effort, recalls = tune(Reader(segments, workspace.models[model]), target)
-    if effort is None:
-        progress.note(f"approximate search missed index.recall = {target}, so search is exact")
-    return Tuning(target=target, effort=effort, recalls=recalls, segments=names)
+) -> Contents:
+    """With its covers. Small segments are searched exactly, so they need no new tuning."""
+    covers = cover(workspace, base.covers if base else (), hidden) if target < 1 else ()
+    tuning = Tuning(target=target)
+    if base and (base.tuning.target, base.covers) == (target, covers):
+        tuning = base.tuning
+    elif covers:
+        segments = open_segments(workspace, hidden, covers=covers)
+        with progress.bar("index: tune to the recall target"):
+            effort, recalls = tune(Reader(segments, workspace.models[wanted.model]), target)
+        if effort is None:
+            progress.note(f"approximate search missed index.recall = {target}, so search is exact")
+        tuning = Tuning(target=target, effort=effort, recalls=recalls)
+    return wanted.model_copy(update={"covers": covers, "tuning": tuning})
 
 
 def wanted_contents(snapshot: Snapshot, model: str) -> Contents:
@@ -124,7 +124,7 @@ def lay_out(
     def size(stamps: Iterable[str]) -> int:
         return sum(POST_ROWS + current[stamp]["pairs"] for stamp in stamps)
 
-    small = {name for name in shown if size(shown[name]) < SEGMENT_ROWS / 2}
+    small = {name for name in shown if is_small(size(shown[name]))}
     dropped = small if len(small) >= SMALL_SEGMENTS else set()
     dropped |= {name for name in shown if len(hidden[name]) > len(shown[name])}
     if base and (treated := {key for key, _ in base.admitted.items() ^ wanted.admitted.items()}):

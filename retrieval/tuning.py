@@ -22,7 +22,7 @@ from retrieval.request import FOUND, Filters
 from retrieval.scope import Scope
 from retrieval.segment import ABSENT, Segment
 
-EFFORTS = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
+EFFORTS = (16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
 K = 10
 QUERIES = 64
 OWN_LINKS = 6
@@ -87,7 +87,7 @@ def _trials(index: Reader) -> Iterator[tuple[str, Trial]]:
         return Trial(index.scopes(frozenset(queries), filters), queries, sample)
 
     def is_approximate(space: Space) -> bool:
-        return any(space in s.galleries and s.galleries[space].neighbours for s in segments)
+        return any(space in s.galleries and s.galleries[space].listed for s in segments)
 
     texts, images = _sample(segments, None), _sample(segments, "image")
     # A folder of posters has no texts but their writing.

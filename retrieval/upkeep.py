@@ -13,6 +13,7 @@ from corpus.workspace import Workspace, Writer
 from modeling.model_unit import backbone_of
 from modeling.weights import backbone_folder
 from retrieval.assembly import Piece, commit_segment
+from retrieval.covers import cover, sound_covers
 from retrieval.index import commit_index, segment_name, versions_in
 from retrieval.segment import Segment
 
@@ -32,7 +33,10 @@ def erase_from_index(workspace: Workspace, live: Live, marks: Marks) -> Live:
                 piece = Piece.of_segment(segment, list(kept.values()))
                 commit_segment(workspace.segments, erased, [piece])
             after[erased] = set()
-    return live if after == before else _commit_cut(workspace, contents, after)
+    if after == before:
+        return live
+    covers = cover(workspace, contents.covers, after) if contents.covers else ()
+    return _commit_cut(workspace, contents.model_copy(update={"covers": covers}), after)
 
 
 def without_numbers(workspace: Workspace, live: Live) -> Live:
@@ -57,11 +61,14 @@ def without_damage(workspace: Workspace, live: Live, damaged: Collection[str]) -
         nothing = Contents(model=live.model, recipe="", made_of=None, segments=(), has_gaps=True)
         return commit_index(workspace, nothing, {})
     index = workspace.indexes[live.index]
-    hidden = read_hidden(index)
+    contents, hidden = read_contents(index), read_hidden(index)
     sound = {name: stamps for name, stamps in hidden.items() if f"segments/{name}" not in damaged}
-    if sound == hidden:
+    readable = [name for name in contents.covers if f"covers/{name}" not in damaged]
+    covers = sound_covers(workspace, readable, sound)
+    if (sound, covers) == (hidden, contents.covers):
         return live
-    return _commit_cut(workspace, read_contents(index).model_copy(update={"has_gaps": True}), sound)
+    changes = {"covers": covers, "has_gaps": contents.has_gaps or sound != hidden}
+    return _commit_cut(workspace, contents.model_copy(update=changes), sound)
 
 
 def roll_back(writer: Writer, backbone: BackboneSettings) -> Live:

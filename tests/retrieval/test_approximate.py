@@ -2,6 +2,7 @@
 
 import shutil
 from datetime import date
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -30,8 +31,12 @@ QUERIES = [f"图片 {word} {number}" for number in range(20) for word in ("合�
 def low_thresholds():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("retrieval.assembly.EXACT_ROWS", 500)
-        patch.setattr("retrieval.gallery.MIN_APPROXIMATE_ROWS", 64)
-        patch.setattr("retrieval.ranking.DEPTH_PER_LIST", 4)
+        patch.setattr("corpus.batches.MAX_POSTS", 300)
+        for module in ("covers", "proposals"):
+            patch.setattr(f"retrieval.{module}.MIN_APPROXIMATE_ROWS", 64)
+        for module in ("segment", "step"):
+            patch.setattr(f"retrieval.{module}.SEGMENT_ROWS", 1000)
+        patch.setattr("retrieval.ranking.DEPTH_PER_LIST", 2)
         patch.setattr("retrieval.tuning.EFFORTS", (1, 2, 4, 8, 16, 32, 64))
         patch.setattr("corpus.mapping.SMALL_FILE", 1000)
         yield
@@ -75,6 +80,7 @@ def found(workspace, settings, queries=QUERIES, **request):
 
 def test_the_index_tunes_itself_and_new_queries_reach_about_that_recall(large, settings):
     tuning, rough = contents(large).tuning, found(large, settings)
+    assert (len(contents(large).segments), len(contents(large).covers)) == (2, 1)
     assert 1 < tuning.effort < 64
     assert set(tuning.recalls) == {"texts→images", "keywords→images", "images→posts"}
     assert min(tuning.recalls.values()) >= 0.95
@@ -99,7 +105,7 @@ def test_compression_hardly_moves_a_score(large, settings, monkeypatch, tmp_path
     with large.writing() as writer:
         writer.publish(live=None)
     run_steps(large, settings, names=["index"])
-    assert contents(large).tuning.segments == ()
+    assert contents(large).covers == ()
     plain = {
         hit.post: hit.score for hit in found(large, settings, QUERIES[:1], find="posts", k=POSTS)[0]
     }
@@ -133,7 +139,7 @@ def test_posts_come_and_go_without_a_rebuild(large, settings, tmp_path):
     table[0]["text"] = "改期通知"
     run_steps(large, settings, [write_table(tmp_path / "more.csv", table)])
     after = contents(large)
-    assert after.tuning == before.tuning
+    assert (after.tuning, after.covers) == (before.tuning, before.covers)
     assert after.segments[:-1] == before.segments
     added, old = found(large, settings, ["picture900", "picture5"], find="posts")
     assert added[0].sha256 == sha256(picture(900))
@@ -142,28 +148,34 @@ def test_posts_come_and_go_without_a_rebuild(large, settings, tmp_path):
 
 def test_a_takedown_is_erased_from_a_compressed_segment(large, settings):
     searcher, checksum = Searcher(large, settings), sha256(picture(77))
+    covers = large.covers.committed()
     order_takedown(large, Marks(images=frozenset([checksum])))
     assert searcher.shows(checksum) and not searcher.is_current()
     assert not Searcher(large, settings).shows(checksum)
     run_steps(large, settings, names=["prepare"])
     assert not [path for path in files_holding(large, checksum) if "segments" in path.parts]
-    assert contents(large).tuning.effort
+    assert large.covers.committed() == set(contents(large).covers) != covers
     assert found(large, settings, ["picture78"], find="posts")[0][0].sha256 == sha256(picture(78))
     assert next(searcher.by_texts(["picture78"], Request()))  # its files are gone, but mapped
 
 
-def test_a_mapped_file_that_changes_is_checked_again(large, settings):
-    Searcher(large, settings)
-    with open(large.segments[contents(large).segments[0]].url("image.faiss"), "r+b") as file:  # noqa: PTH123
+@pytest.mark.parametrize(("kind", "name"), [("segments", "image.arrow"), ("covers", "image.faiss")])
+def test_a_mapped_file_that_changes_is_found_out_and_made_again(large, settings, kind, name):
+    before = found(large, settings)
+    unit = getattr(large, kind)[getattr(contents(large), kind)[0]]
+    with Path(unit.url(name)).open("r+b") as file:
         file.write(b"junk")
     with pytest.raises(DamagedError, match="checksum"):
         Searcher(large, settings)
+    run_steps(large, settings, names=["index"])
+    assert contents(large).covers
+    assert [hits[0] for hits in found(large, settings)] == [hits[0] for hits in before]
 
 
 def test_large_files_are_mapped_from_s3(built, s3_bucket, settings):
     remote = Workspace(f"{s3_bucket}/mapped")
     for file in built.store.walk():
-        if file.path.startswith(("format", "snapshots", "models", "indexes", "segments")):
+        if file.path.startswith(("format", "snapshots", "models", "indexes", "covers", "segments")):
             remote.store.put(file.path, built.store.read(file.path))
     assert found(remote, settings) == found(built, settings)
 
