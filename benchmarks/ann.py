@@ -33,7 +33,9 @@ def write_data(folder: Path, images: int) -> None:
         scores.append(np.take_along_axis(products, best, 1))
         start += len(drawn.images)
     best = np.argpartition(np.hstack(scores), -K)[:, -K:]
-    np.savez(folder / "queries.npz", queries=queries, truth=np.take_along_axis(np.hstack(rows), best, 1))
+    np.savez(
+        folder / "queries.npz", queries=queries, truth=np.take_along_axis(np.hstack(rows), best, 1)
+    )
 
 
 def main() -> None:

@@ -24,6 +24,7 @@ from modeling.weights import Backbone, backbone_folder, fine_tuning_folder
 
 VERSION = 1
 MAX_WINDOWS = 16
+TITLE_WEIGHT = 0.5
 REFUSAL = "refusal.txt"
 
 Input = TypeVar("Input")
@@ -37,19 +38,18 @@ class Encoder:
         return self._in_batches(self.engine.encode_images, images)
 
     def texts(self, texts: Sequence[Text]) -> Floats:
-        """A text's vector is its title's plus the mean of its body's windows."""
-        parts = list(map(self.windows_of, texts))
-        windows = (window for text in parts for part in text for window in part)
+        """A text's vector is the weighted sum of its windows'."""
+        weighted = list(map(self.windows_of, texts))
+        windows = (window for own in weighted for _, window in own)
         encoded = iter(self._in_batches(self.engine.encode_windows, windows))
-        pooled = [
-            np.sum([np.mean(list(islice(encoded, len(part))), axis=0) for part in text], axis=0)
-            for text in parts
-        ]
-        return normalise(np.stack(pooled))
+        sums = [np.sum([share * next(encoded) for share, _ in own], axis=0) for own in weighted]
+        return normalise(np.stack(sums))
 
-    def windows_of(self, text: Text) -> list[list[Window]]:
-        """The tokens of each window of its title and of its body."""
-        return [self._windows(part) for part in text if part.strip()] or [[[]]]
+    def windows_of(self, text: Text) -> list[tuple[float, Window]]:
+        """The tokens of each window of its title and of its body, with the window's weight."""
+        parts = zip((TITLE_WEIGHT, 1), text, strict=True)
+        cut = [(weight, self._windows(part)) for weight, part in parts if part.strip()]
+        return [(weight / len(own), window) for weight, own in cut for window in own] or [(1, [])]
 
     def spelled(self, text: str) -> str:
         """As the engine is given it."""

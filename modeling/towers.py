@@ -67,12 +67,11 @@ class Towers:
         self._pending: list[tuple[Callable[[], Tensor], Tensor]] = []
 
     def texts(self, texts: Sequence[Text]) -> Tensor:
-        """As `Encoder.texts`: the title's vector plus the mean of the body's windows."""
+        """As `Encoder.texts`."""
         windows = [
-            (row, 1 / len(part), tuple(window))
+            (row, share, tuple(window))
             for row, text in enumerate(texts)
-            for part in self.encoder.windows_of(text)
-            for window in part
+            for share, window in self.encoder.windows_of(text)
         ]
         rows, shares, tokens = zip(*windows, strict=True)
         vectors = self._cached(self._engine.run_windows, tokens)

@@ -90,6 +90,9 @@ def show_status(status: Status) -> None:
         _say(f"{status.writer} is writing it")
     if status.model:
         _say(f"model {status.model[:12]}: {status.model_summary}")
+    if (tuning := status.index_tuning) and tuning.effort:
+        reached = ", ".join(f"{name} {recall:.2f}" for name, recall in tuning.recalls.items())
+        _say(f"search is approximate, in {tuning.effort} lists; recall@10: {reached}")
     if status.rollback:
         _say(f"`tuwen rollback` would go back to model {status.rollback[:12]}")
     for model in status.flagged_models:
@@ -191,6 +194,8 @@ def show_results(results: Iterable[Result]) -> None:
             _say(f"{place:>3}. {hit.score:5.2f}  {_short(hit.title or hit.excerpt, 50)}")
             for address in dict.fromkeys(filter(None, (hit.url, hit.image_url))):
                 _say(f"{'':12}{address}", "cyan")
+            if hit.copies:
+                _say(f"{'':12}and {hit.copies} more of this picture", "dim")
             if hit.ocr:
                 _say(f"{'':12}writing: {_short(hit.ocr, 40)}", "dim")
         if not result.hits:

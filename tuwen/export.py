@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -25,7 +26,7 @@ SCHEMA = pa.schema(
         "other_media": pa.list_(pa.struct(dict.fromkeys(("url", "sha256", "kind"), pa.string()))),
     }
 )
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+FORMULA_START = re.compile(r"[\t\r]|\s*[-=+@－＝＋＠]")
 
 
 def post_records(workspace: Workspace, snapshot: Snapshot) -> Iterator[Record]:
@@ -112,7 +113,7 @@ def _write_parquet(records: Iterator[Record], path: Path) -> None:
 def _cell(value: object) -> str:
     """A spreadsheet must show a post's text, not run it."""
     text = "" if value is None else value if isinstance(value, str) else _json(value)
-    return f"'{text}" if text.startswith(FORMULA_STARTS) else text
+    return f"'{text}" if FORMULA_START.match(text) else text
 
 
 def _json(value: object) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from corpus.claims import living_claims
 from corpus.dictionary import dictionary_name, load_dictionary
 from corpus.errors import InputError
-from corpus.indexes import read_contents, read_hidden
+from corpus.indexes import Tuning, read_contents, read_hidden
 from corpus.lease import LEASES
 from corpus.marks import Marks
 from corpus.posts import current_rows
@@ -62,6 +62,7 @@ class Status(Document):
     writer: str | None
     model: str | None
     model_summary: str | None
+    index_tuning: Tuning | None
     rollback: str | None
     flagged_models: list[str]
     takedowns: list[TakedownStatus]
@@ -116,6 +117,7 @@ def _status(workspace: Workspace, snapshot: Snapshot, settings: Settings) -> Sta
         writer=next(map(str, living_claims(workspace.store, LEASES)), None),
         model=live and live.model,
         model_summary=live and workspace.models[live.model].manifest.details["summary"],
+        index_tuning=live and read_contents(workspace.indexes[live.index]).tuning,
         rollback=snapshot.rollback and snapshot.rollback.model,
         flagged_models=sorted(snapshot.models.intersection(snapshot.flagged)),
         takedowns=[

@@ -72,7 +72,7 @@ def test_the_layer_starts_by_giving_words_the_encoders_own_embeddings(original):
     _, notes = first_layer(engine, Originals([(text,) for text in texts], [], []), original.train)
     assert notes == ["the embedding layer starts with 100% of the variance of 5 words"]
     np.testing.assert_allclose(encoder.texts(texts), before, atol=1e-3)
-    assert encoder.windows_of(Text("", "学术 abc")) == [[["学术", "abc"]]]
+    assert encoder.windows_of(Text("", "学术 abc")) == [(1, ["学术", "abc"])]
 
 
 def test_the_original_scheme_trains_only_the_layer_and_is_searched_on_another_machine(
@@ -113,7 +113,7 @@ def test_the_layer_is_used_even_without_pairs_and_its_word_model_is_missed(
     unit = workspace.models[workspace.snapshot().trained]
     assert "too few pairs with images or videos to train the layer" in read_card(unit).summary
     encoder = load_encoder(backbone_of(unit, settings.backbone), "torch", 1)
-    assert encoder.windows_of(Text("", "红色图片")) == [[["红色", "图片"]]]
+    assert encoder.windows_of(Text("", "红色图片")) == [(1, ["红色", "图片"])]
     shutil.rmtree(folder)
     with pytest.raises(ModelUnavailableError, match=r"the word model in .* is gone"):
         backbone_folder(read_card(unit).backbone)

@@ -22,6 +22,7 @@ from retrieval.postings import Postings, postings_table
 from retrieval.request import Request
 from retrieval.search import Searcher
 from tests.parts import captioned, changed, files_holding, picture, run_steps, write_table
+from tuwen.status import read_status
 
 POSTS = 600
 QUERIES = [f"图片 {word} {number}" for number in range(20) for word in ("合影", "poster")]
@@ -84,6 +85,7 @@ def test_the_index_tunes_itself_and_new_queries_reach_about_that_recall(large, s
     assert 1 < tuning.effort < 64
     assert set(tuning.recalls) == {"texts→images", "keywords→images", "images→posts"}
     assert min(tuning.recalls.values()) >= 0.95
+    assert read_status(large, settings).index_tuning == tuning
 
     run = run_steps(large, changed(settings, "index", recall=1), names=["index"])
     assert (run.steps["index"].made, contents(large).tuning.effort) == (1, None)

@@ -20,6 +20,7 @@ from tests.parts import (
     tuwen_json,
     write_table,
 )
+from tuwen.export import _cell
 
 HOSTILE = '=HYPERLINK("x") [red]红[/red] \x1b[2J :smile:'
 
@@ -159,3 +160,8 @@ def test_a_missing_model_stops_a_run_before_it_crawls(
     assert all(way in done.stderr for way in ways_out)
     assert site.requests == []
     assert checksums(built[1]) == before
+
+
+@pytest.mark.parametrize("text", ["=1+1", "\n=1+1", " @SUM(A1)", "＝1＋1", "\tx"])
+def test_a_spreadsheet_runs_no_cell_of_an_export(text):
+    assert (_cell(text), _cell(f"a{text}")) == (f"'{text}", f"a{text}")
