@@ -9,7 +9,7 @@ from modeling.items import Items, Modality
 from modeling.terms import cosines
 
 # The weights of vectors and of terms when a query meets items of its own modality.
-ALIKE_WEIGHTS = {"text": (0.3, 2.0), "image": (1.0, 1.0)}
+ALIKE_WEIGHTS = {"text": (0.3, 3.0), "image": (1.0, 1.0)}
 # Under 1, since the first few shared terms say the most.
 LEXICAL_POWER = 0.7
 TERMS_FOR_HALF_DIMMING = 10
@@ -49,7 +49,7 @@ def fuse(fusion: Fusion, visual: Any, written: Any, lexical: Any, term_counts: A
 def fuse_alike(modality: Modality, vectors: Floats, lexical: Floats) -> Floats:
     """Of texts with texts, or of images with images."""
     dense_weight, lexical_weight = ALIKE_WEIGHTS[modality]
-    return np.asarray(dense_weight * vectors + lexical_weight * lexical, np.float32)
+    return np.asarray(dense_weight * vectors + lexical_weight * lexical**LEXICAL_POWER, np.float32)
 
 
 def score(fusion: Fusion, texts: Items, images: Items) -> Floats:
