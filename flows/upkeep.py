@@ -8,12 +8,12 @@ import time
 
 from corpus import progress
 from corpus.erasure import erase_from_batches, erase_from_sources
-from corpus.garbage import collect_garbage
 from corpus.repair import salvage_batches, still_damaged, without_models
 from corpus.rewriting import Rewrite
 from corpus.takedowns import list_takedowns, pending_takedowns, pin_matches, read_marks
 from corpus.units import Tally, units_of
 from corpus.workspace import Writer
+from modeling.machine_copies import collect_garbage_and_copies
 from modeling.model_unit import was_fitted_on
 from pipelines.prepare import reshard
 from pipelines.pruning import prune_caches
@@ -67,7 +67,7 @@ def erase(writer: Writer, runner: Runner) -> Tally:
     if _outlast_readers(writer):
         writer.confirm()
         erase_from_sources(workspace, marks, pending)
-        collect_garbage(writer, spare_unfinished=False)
+        collect_garbage_and_copies(writer, spare_unfinished=False)
         prune_caches(workspace, writer.snapshot)
         done = workspace.takedowns.committed() & {*snapshot.erased, *pending}
         writer.publish(erased=tuple(sorted(done)))

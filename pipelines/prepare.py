@@ -7,7 +7,6 @@ from corpus import progress, spelling
 from corpus.dictionary import dictionary_name, keep_dictionary, load_dictionary
 from corpus.erasure import edit_batch, unmasked_batches
 from corpus.errors import InputError
-from corpus.garbage import collect_garbage
 from corpus.privacy import mask_post
 from corpus.rewriting import Rewrite, batches_to_compact
 from corpus.screening import Screening
@@ -18,6 +17,7 @@ from corpus.snapshots import Recipe, Snapshot
 from corpus.units import Tally, Units
 from corpus.workspace import Writer
 from corpus.writing import drop_plain_caches
+from modeling.machine_copies import collect_garbage_and_copies
 from modeling.weights import OcrWeights, find_ocr_weights
 from pipelines.ocr import Reading, ocr_model
 from pipelines.runner import Runner
@@ -83,7 +83,7 @@ def prepare(
     if masks:
         drop_plain_caches(workspace.store)
     if set(before.batches) - set(wanted.batches) or (masks and not before.screening.settings.mask):
-        collect_garbage(writer)
+        collect_garbage_and_copies(writer)
     set_aside = len(set_aside_in(workspace.shards, writer.snapshot.shards))
     reused = len(writer.snapshot.shards) - written.made
     return tally + written + Tally(reused=reused, set_aside=set_aside)

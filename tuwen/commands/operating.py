@@ -51,8 +51,9 @@ def verify(invocation: Invocation) -> None:
 @with_invocation
 def gc(invocation: Invocation, dry_run: DryRun = False, wait: Wait = None) -> None:
     """Delete what is not live, being read, in flight or the rollback target."""
-    from corpus.garbage import collect_garbage, find_garbage
+    from corpus.garbage import find_garbage
     from flows import steps
+    from modeling.machine_copies import collect_garbage_and_copies
     from tuwen.display import show_garbage
 
     invocation.override("writer.wait", wait)
@@ -62,7 +63,7 @@ def gc(invocation: Invocation, dry_run: DryRun = False, wait: Wait = None) -> No
     else:
         with steps.started(invocation.workspace.location, invocation.settings) as run:
             steps.upkeep(run)
-            garbage = collect_garbage(run.writer)
+            garbage = collect_garbage_and_copies(run.writer)
     invocation.answer({"dry_run": dry_run, **dict(garbage)}, lambda: show_garbage(garbage, dry_run))
 
 
