@@ -28,7 +28,7 @@ def build_tuwen(folder: Path) -> None:
         own = map(np.load, files[start : start + FILES_PER_SEGMENT])
         table = pa.concat_tables(pa.table(vector_columns("vector", one, True)) for one in own)
         workspace.segments.commit(f"{start:05}", {"image.arrow": to_arrow(table)})
-    workspace.covers.commit("all", {"image.faiss": build_neighbours(stored_vectors(workspace))})
+    workspace.covers.commit("all", {"lists": build_neighbours(stored_vectors(workspace))})
 
 
 def stored_vectors(workspace):
@@ -47,7 +47,7 @@ def open_tuwen(folder: Path) -> Search:
     workspace = Workspace(str(folder / "tuwen"))
     parts = stored_vectors(workspace)
     starts = np.cumsum([0, *map(len, parts)])
-    neighbours = Neighbours(map_file(workspace.covers["all"], "image.faiss"))
+    neighbours = Neighbours(map_file(workspace.covers["all"], "lists"))
 
     def search(query: np.ndarray, effort: int) -> np.ndarray:
         rows = np.sort(neighbours.nearest(query, effort, 2 * effort)[0])

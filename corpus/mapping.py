@@ -1,6 +1,7 @@
 """A unit's files as memory maps, so that opening an index costs little whatever its size."""
 
 import hashlib
+import io
 import mmap
 import os
 import tempfile
@@ -23,11 +24,10 @@ _downloads: WeakValueDictionary[str, mmap.mmap] = WeakValueDictionary()
 
 def to_arrow(table: pa.Table) -> bytes:
     """Uncompressed and in one piece, so that a column can be used where it lies."""
-    sink = pa.BufferOutputStream()
+    sink = io.BytesIO()  # whose bytes are handed over without a copy
     with pa.ipc.new_file(sink, table.schema) as writer:
         writer.write_table(table.combine_chunks())
-    data: bytes = sink.getvalue().to_pybytes()
-    return data
+    return sink.getvalue()
 
 
 def map_arrow(unit: Unit, file: str) -> pa.Table:
@@ -64,11 +64,11 @@ def _map_local(path: str, checksum: str) -> mmap.mmap | None:
     with suppress(OSError), Path(path).open("rb") as source:
         facts = os.fstat(source.fileno())
         state = digest(checksum, facts.st_ino, facts.st_size, facts.st_ctime_ns)
-        if not (checked := cache_folder("checked") / state).exists():
-            if hashlib.file_digest(source, "sha256").hexdigest() != checksum:
-                return None
-            checked.touch()
-        return _map(source.fileno())
+        checked = cache_folder("checked") / state
+        if checked.exists() or hashlib.file_digest(source, "sha256").hexdigest() == checksum:
+            with suppress(OSError):  # with a read-only cache, it is checked each time
+                checked.touch()
+            return _map(source.fileno())
     return None
 
 

@@ -201,6 +201,8 @@ class Planner:
         ]
         if not work and (self._imported.posts or self._is_rewritten):
             work = [Work(unit="segments/new", why="there are new posts")]
+        if layout.has_large and self.settings.index.recall < 1:
+            work.append(Work(unit="covers/new", why="a new segment is searched approximately"))
         work.append(
             Work(unit="indexes/new", why="its posts, its model or its settings have changed")
         )

@@ -14,6 +14,7 @@ from modeling.engine import Engine, Floats, normalise
 from modeling.openvino_engine import (
     DESCRIPTION,
     IMAGE_GRAPH,
+    PIECES,
     STEM_GRAPH,
     TEXT_GRAPH,
     TOKENIZER,
@@ -21,6 +22,7 @@ from modeling.openvino_engine import (
     OpenVinoEngine,
     PixelLayout,
 )
+from modeling.pieces import store_pieces
 from modeling.torch_engine import TorchEngine
 from modeling.weights import Backbone
 
@@ -58,6 +60,7 @@ def _export(engine: TorchEngine, target: Path) -> None:
         except RuntimeError as error:
             raise OSError(f"cannot write {target / file}: {error}") from error
     (target / TOKENIZER).write_text(engine.tokenizer.backend_tokenizer.to_str(), encoding="utf-8")
+    store_pieces(target / TOKENIZER, target / PIECES)
     description = Description(tokens=engine.layout, pixels=pixels)
     (target / DESCRIPTION).write_text(description.model_dump_json())
 

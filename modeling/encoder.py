@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
+from threading import Lock
 from typing import TypeVar
 
 import numpy as np
@@ -23,6 +24,7 @@ from modeling.engine import Engine, Floats, Window, normalise
 from modeling.weights import Backbone, backbone_folder, fine_tuning_folder
 
 VERSION = 1
+CONVERSION = 2
 MAX_WINDOWS = 16
 TITLE_WEIGHT = 0.5
 REFUSAL = "refusal.txt"
@@ -33,6 +35,8 @@ Input = TypeVar("Input")
 class Encoder:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
+        self.in_use = Lock()
+        """For threads that share it: an engine takes one batch at a time."""
 
     def images(self, images: Iterable[Image.Image]) -> Floats:
         return self._in_batches(self.engine.encode_images, images)
@@ -88,7 +92,9 @@ def tuned_folder(backbone: Backbone, engine: str) -> Path | None:
     """The backbone converted for OpenVINO, once per machine; None where torch is to run it."""
     if engine == "torch" or uses_gpu(engine):
         return None
-    name = digest(backbone.fingerprint, VERSION, version("openvino"), platform.machine())
+    name = digest(
+        backbone.fingerprint, VERSION, CONVERSION, version("openvino"), platform.machine()
+    )
     folder = (fine_tuning_folder(backbone) or cache_folder("openvino")) / name
     if not folder.exists():
         with FileLock(folder.with_suffix(".lock")):

@@ -12,12 +12,16 @@ from tokenizers import Tokenizer
 
 from corpus.records import Document
 from modeling.engine import Floats, TokenLayout, Window
+from modeling.pieces import tokenizer_for
 
 DESCRIPTION = "description.json"
 TOKENIZER = "tokenizer.json"
+PIECES = "pieces.sqlite"
 STEM_GRAPH = "stem.xml"
 IMAGE_GRAPH = "image.xml"
 TEXT_GRAPH = "text.xml"
+QUERY_CHARACTERS = 500
+"""Past this many in all, the whole tokenizer is loaded."""
 
 
 class PixelLayout(Document):
@@ -63,9 +67,15 @@ class OpenVinoEngine:
         self._pixels = description.pixels
         self._folder = folder
         self._threads = threads
+        self._characters = 0
 
     def tokenise(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
+        self._characters += len(text)
+        is_first = self._characters <= QUERY_CHARACTERS and (self._folder / PIECES).exists()
+        tokenizer = (
+            _plain(tokenizer_for(text, self._folder / PIECES)) if is_first else self._tokenizer
+        )
+        return list(tokenizer.encode(text, add_special_tokens=False).ids)
 
     def encode_windows(self, windows: Sequence[Window]) -> Floats:
         graph = self._text_graph
@@ -77,11 +87,7 @@ class OpenVinoEngine:
 
     @cached_property
     def _tokenizer(self) -> Any:
-        tokenizer = Tokenizer.from_file(str(self._folder / TOKENIZER))
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
-        tokenizer.encode_special_tokens = True  # "<eos>" in a post is just text
-        return tokenizer
+        return _plain(Tokenizer.from_file(str(self._folder / TOKENIZER)))
 
     @cached_property
     def _text_graph(self) -> Any:
@@ -99,3 +105,10 @@ class OpenVinoEngine:
         # Pinned, every worker process would sit on the same first core.
         options = {"INFERENCE_NUM_THREADS": self._threads, "ENABLE_CPU_PINNING": False}
         return openvino.Core().compile_model(self._folder / file, "CPU", options | more)
+
+
+def _plain(tokenizer: Any) -> Any:
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    tokenizer.encode_special_tokens = True  # "<eos>" in a post is just text
+    return tokenizer

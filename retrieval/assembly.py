@@ -70,9 +70,10 @@ def commit_segment(segments: Units, name: str, pieces: Sequence[Piece]) -> None:
     files = {SEGMENT_POSTS: to_arrow(posts)}
     rows: dict[Name, dict[str, int]] = {}
     for gallery in [gallery for gallery in ("text", *SPACES) if gallery in parts]:
-        table = pa.concat_tables(parts.pop(gallery)).sort_by("key")
+        table = pa.concat_tables(parts.pop(gallery))
         rows[gallery] = numbered(table["key"].to_pylist())
         files |= gallery_files(gallery, table)
+        pa.default_memory_pool().release_unused()
     links = np.array(list(_links(keys, rows)), np.int32).reshape(-1, 3)
     files[LINKS] = to_arrow(pa.table(list(links.T), names=["post", "text", "media"]))
     counts = {gallery: len(own) for gallery, own in rows.items()} | {

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
@@ -13,18 +13,20 @@ SIDE = 12
 MIN_LAYOUT, MIN_LOOK = 0.93, 0.8
 MIN_LOOK_WITHOUT_OCR = 0.97  # two certificates from one template reach 0.9
 MAX_UNREAD = 0.1
+MAX_ORIGINALS = 1000
+"""Each hit is compared with every one of them."""
 
 
-class Look(NamedTuple):
-    layout: Floats
-    """Of its miniature's light and dark. It and the model's vector must both agree."""
-    vector: Floats
-    writing: str | None
-
-    @classmethod
-    def of(cls, miniature: bytes, vector: Floats, writing: str | None) -> "Look":
+class Look:
+    def __init__(self, miniature: bytes, vector: Floats, writing: str | None) -> None:
         grey = np.frombuffer(miniature, np.uint8).astype(np.float32)
-        return cls(normalise(grey[None] - grey.mean())[0], vector, writing)
+        self.layout = normalise(grey[None] - grey.mean())[0]
+        self.vector = vector
+        self.writing = writing
+
+    @cached_property
+    def characters(self) -> Counter[str]:
+        return Counter(filter(str.isalnum, fold(self.writing or "")))
 
 
 def miniatures(signatures: Sequence[bytes]) -> list[bytes]:
@@ -37,16 +39,18 @@ def miniatures(signatures: Sequence[bytes]) -> list[bytes]:
 
 
 class Originals:
-    """The distinct pictures so far."""
+    """The distinct pictures so far, each at its place among the hits."""
 
     def __init__(self, room: int) -> None:
-        self._layouts = np.zeros((room, SIDE**2), np.float32)
+        self._layouts = np.zeros((min(room, MAX_ORIGINALS), SIDE**2), np.float32)
         self._looks: dict[int, Look] = {}
 
     def add(self, place: int, look: Look) -> None:
-        self._layouts[place], self._looks[place] = look.layout, look
+        if place < len(self._layouts):
+            self._layouts[place], self._looks[place] = look.layout, look
 
     def place_of(self, look: Look) -> int | None:
+        """The layout and the model's vector must both agree."""
         alike = np.flatnonzero(self._layouts @ look.layout >= MIN_LAYOUT).tolist()
         return next((place for place in alike if _is_copy(look, self._looks[place])), None)
 
@@ -55,13 +59,14 @@ def _is_copy(one: Look, other: Look) -> bool:
     look = float(one.vector @ other.vector)
     if one.writing is None or other.writing is None:
         return look >= MIN_LOOK_WITHOUT_OCR
-    return look >= MIN_LOOK and _says_the_same(one.writing, other.writing)
+    return look >= MIN_LOOK and _says_the_same(one.characters, other.characters)
 
 
-def _says_the_same(one: str, other: str) -> bool:
+def _says_the_same(one: Counter[str], other: Counter[str]) -> bool:
     """A poor copy loses a little of its writing, but another name or number is another picture."""
-    counts = (Counter(filter(str.isalnum, fold(writing))) for writing in (one, other))
-    less, more = sorted(counts, key=Counter.total)
-    unread = more - less
+    less, more = sorted((one, other), key=len)
+    if not less.keys() <= more.keys():
+        return False
+    unread = (one - other) or (other - one)
     is_little = unread.total() <= MAX_UNREAD * more.total()
-    return less <= more and is_little and not any(map(str.isnumeric, unread))
+    return (one <= other or other <= one) and is_little and not any(map(str.isnumeric, unread))

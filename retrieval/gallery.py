@@ -1,4 +1,4 @@
-"""One modality of a segment: a row for each text or each piece of media, in the order of keys."""
+"""One modality of a segment: a row for each text or each piece of media."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from corpus.mapping import as_array, map_arrow, to_arrow
 from corpus.units import Unit
@@ -56,13 +57,13 @@ def to_rows(keys: Sequence[str], items: Items, details: pa.Table, compress: bool
 
 
 def gallery_files(name: Name, rows: pa.Table) -> dict[str, bytes]:
-    """`rows` are sorted by key."""
     files = {f"{name}_terms.arrow": to_arrow(postings_table(rows["terms"], rows["weights"]))}
     unwanted = {"terms", "weights"}
     if not as_array(rows["term_count"]).any():
         unwanted |= {"writing", "writing_scale"}
+    order = pc.sort_indices(rows["key"]).cast(pa.int32())
     kept = [column for column in rows.schema.names if column not in unwanted]
-    return files | {f"{name}.arrow": to_arrow(rows.select(kept))}
+    return files | {f"{name}.arrow": to_arrow(rows.select(kept).append_column("by_key", order))}
 
 
 class Gallery:
@@ -79,7 +80,7 @@ class Gallery:
         return len(self.table)
 
     def row_of(self, key: str) -> int | None:
-        return find_sorted(self.table["key"], key)
+        return find_sorted(self.table["key"], key, as_array(self.table["by_key"]))
 
     def details(self, row: int) -> Details:
         return Details(*(self.table[name][row].as_py() for name in Details._fields))
@@ -124,6 +125,7 @@ class Gallery:
         return Comparison("text" if self.name == "text" else "image", vectors, written, *own)
 
 
-def find_sorted(keys: pa.ChunkedArray, key: str) -> int | None:
-    row = bisect_left(keys, key, key=lambda scalar: scalar.as_py())
-    return row if row < len(keys) and keys[row].as_py() == key else None
+def find_sorted(keys: pa.ChunkedArray, key: str, order: Ints | range) -> int | None:
+    """`order` has the rows in the order of their keys."""
+    place = bisect_left(order, key, key=lambda row: keys[row].as_py())
+    return int(order[place]) if place < len(keys) and keys[order[place]].as_py() == key else None

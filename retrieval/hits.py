@@ -49,7 +49,7 @@ def collapse(ranked: Sequence[Found], k: int) -> list[tuple[Found, int]]:
             if key in seen:  # it is in several segments
                 continue
             seen.add(key)
-            look = Look.of(miniature, gallery.vectors[row : row + 1][0], ocr) if miniature else None
+            look = Look(miniature, gallery.vectors[row : row + 1][0], ocr) if miniature else None
         if look and (place := originals.place_of(look)) is not None:
             copies[place] += 1
         elif len(kept) < k:
@@ -60,15 +60,20 @@ def collapse(ranked: Sequence[Found], k: int) -> list[tuple[Found, int]]:
 
 
 def to_hit(found: Found, copies: int, query: Queries) -> Hit:
-    post_row, _, media_row = found.scope.links[:, found.link].tolist()
-    post = found.scope.segment.post(post_row)
+    post_row, text_row, media_row = found.scope.links[:, found.link].tolist()
+    segment = found.scope.segment
+    post, keys = segment.post(post_row), segment.texts.table["key"]
+    matched = (text for text in post.titled_texts if text.key == keys[text_row].as_py())
     kind = checksum = ocr = None
     if media_row != ABSENT:
         gallery, row = _media(found)
         assert gallery.name != "text"
         kind, (checksum, ocr, _) = kind_in(gallery.name), gallery.details(row)
     image_url = next((m.url for m in post.media if (m.kind, m.sha256) == (kind, checksum)), None)
-    other_url = next((media.url for media in post.media if media.kind != "image"), None)
+    others = (m for m in post.media if m.kind != "image")
+    other_url = next(
+        (m.url for m in others if segment.find_media(m.kind, m.sha256) is not None), None
+    )
     return Hit(
         score=round(found.score, 4),
         sha256=checksum,
@@ -79,7 +84,7 @@ def to_hit(found: Found, copies: int, query: Queries) -> Hit:
         ocr=ocr,
         post=post.id,
         image_url=image_url,
-        excerpt=next(iter(post.texts), "")[:EXCERPT_LENGTH],
+        excerpt=next((text.body for text in matched), "")[:EXCERPT_LENGTH],
         author=post.author,
         published=post.published,
         signals={name: round(share, 4) for name, share in _signals(found, query)},

@@ -23,10 +23,8 @@ def segment_name(contents: Contents, stamps: Iterable[str]) -> str:
     return digest(contents.model, contents.recipe, contents.admitted, sorted(stamps), VERSION)
 
 
-def versions_in(segment: Unit) -> dict[str, str]:
-    """Each post's id, by its stamp."""
-    table = map_arrow(segment, SEGMENT_POSTS)
-    return dict(zip(table["stamp"].to_pylist(), table["id"].to_pylist(), strict=True))
+def stamps_in(segment: Unit) -> set[str]:
+    return set(map_arrow(segment, SEGMENT_POSTS)["stamp"].to_pylist())
 
 
 def open_segments(

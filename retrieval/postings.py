@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from corpus.mapping import as_array
@@ -12,16 +13,16 @@ from modeling.terms import Terms, within
 
 def postings_table(terms: pa.ChunkedArray, weights: pa.ChunkedArray) -> pa.Table:
     """From a list of each for every row."""
-    lists = terms.combine_chunks()
-    numbered = lists.flatten().dictionary_encode()  # by hashing, many times faster than a sort
-    vocabulary = numbered.dictionary.to_numpy()
-    parts = (as_array(weights), numbered.indices.to_numpy(), np.int32(lists.offsets))
-    order = np.argsort(vocabulary)
-    postings = sparse.csr_array(parts, (len(lists), len(vocabulary))).T.tocsr()[order]
+    ids = pc.list_flatten(terms)
+    vocabulary = np.sort(ids.unique())  # by hashing, many times faster than sorting them all
+    columns = as_array(pc.index_in(ids, pa.array(vocabulary)))
+    edges = np.append(0, np.cumsum(as_array(pc.list_value_length(terms)))).astype(np.int32)
+    parts = (as_array(weights), columns, edges)
+    postings = sparse.csr_array(parts, (len(terms), len(vocabulary))).T.tocsr()
     starts = pa.array(postings.indptr, pa.int32())
     return pa.table(
         {
-            "term": vocabulary[order],
+            "term": vocabulary,
             "rows": pa.ListArray.from_arrays(starts, pa.array(postings.indices, pa.int32())),
             "weights": pa.ListArray.from_arrays(starts, pa.array(postings.data, pa.float32())),
         }

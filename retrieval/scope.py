@@ -32,9 +32,18 @@ class Scope:
     finds_media: bool
 
     @classmethod
-    def of(cls, segment: Segment, spaces: Collection[Space], filters: Filters) -> "Scope":
+    def of(
+        cls,
+        segment: Segment,
+        spaces: Collection[Space],
+        filters: Filters,
+        without: Ints | None = None,
+    ) -> "Scope":
         """`spaces` are those that the query has a form for. Texts share that of images."""
-        posts, texts, media = segment.links[:, filters.admits(segment.posts)[segment.links[0]]]
+        admitted = filters.admits(segment.posts)
+        if without is not None:
+            admitted[without] = False
+        posts, texts, media = segment.links[:, admitted[segment.links[0]]]
         counted = {
             space: (rows.start <= media) & (media < rows.stop)
             for space, rows in segment.rows.items()

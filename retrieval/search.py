@@ -1,6 +1,7 @@
 """Search the live index, always with the model that made it."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from threading import Lock
 
@@ -25,18 +26,17 @@ from modeling.model_unit import backbone_of
 from modeling.ocr import load_reader
 from modeling.queries import image_features, side_vector, text_features
 from modeling.transition import OWN_SPACES, Space, Transition
-from modeling.weights import find_ocr_weights
+from modeling.weights import OcrWeights, find_ocr_weights
 from retrieval.gallery import Gallery
 from retrieval.hits import Hit
 from retrieval.index import count_searchable, open_segments
 from retrieval.ranking import Queries, Query
 from retrieval.reader import Reader
-from retrieval.request import Request
+from retrieval.request import Filters, Request
 
 QUERIES_AT_ONCE = 64
 
-# A process has one of each, which takes one input at a time and uses every core for it.
-_encoding, _reading = Lock(), Lock()
+_reading = Lock()  # a process has one OCR reader, which takes one image at a time
 
 
 class Searcher:
@@ -56,8 +56,11 @@ class Searcher:
             self._takedowns = pending_takedowns(workspace, snapshot)
             marks = read_marks(workspace, self._takedowns)
             held = snapshot.screening.held  # the index may be older than a hold
-            segments = open_segments(workspace, read_hidden(index), marks, held, contents.covers)
-            self._index = Reader(segments, model, contents.tuning.effort)
+            effort = contents.tuning.effort
+            segments = open_segments(
+                workspace, read_hidden(index), marks, held, contents.covers if effort else ()
+            )
+            self._index = Reader(segments, model, effort)
             self._backbone = backbone_of(model, settings.backbone)
         self.snapshot = snapshot
 
@@ -138,7 +141,9 @@ class Searcher:
         scopes = self._index.scopes(frozenset(queries), request.filters)
         if request.kind and not self._index.holds(request.kind):
             progress.note(f"the index holds no {request.kind}")
-        elif not any(scope.links.size for scope in scopes):
+        elif request.filters != Filters(find=request.find) and not any(
+            s.links.size for s in scopes
+        ):
             progress.note("no post passes the filters; `tuwen status` lists the sources")
         return self._index.hits(queries, request)
 
@@ -177,32 +182,39 @@ class Searcher:
         if not all(text.strip() for text in texts):
             raise InputError("the query is empty")
         for start in range(0, len(texts), QUERIES_AT_ONCE):
-            with _encoding:
-                some = texts[start : start + QUERIES_AT_ONCE]
-                features = text_features(self._encoder(), some, self._dictionary)
+            encoder, some = self._encoder(), texts[start : start + QUERIES_AT_ONCE]
+            with encoder.in_use:
+                features = text_features(encoder, some, self._dictionary)
             yield features
 
     def _image_features(self, data: bytes, writing: str | None = None) -> Items:
         writing = self._writing(data) if writing is None else writing
-        with _encoding:
-            shards = self._settings.shards
-            return image_features(self._encoder(), data, writing, shards, self._dictionary)
+        encoder, shards = self._encoder(), self._index.card.recipe.shards
+        with encoder.in_use:
+            return image_features(encoder, data, writing, shards, self._dictionary)
 
     def _side_vector(self, data: bytes, kind: Kind) -> Floats:
-        with _encoding:
-            return side_vector(self._transition(), self._index.card, self._encoder, kind, data)
+        model, card = self._transition(), self._index.card
+        with self._encoder().in_use if card.settings.extractor == "backbone" else nullcontext():
+            return side_vector(model, card, self._encoder, kind, data)
 
     def _writing(self, data: bytes) -> str:
         place = self._locate("image", sha256(data))
         if place and (known := place[0].details(place[1]).ocr) is not None:
             return known
-        image = decode(data)
-        try:
-            weights = find_ocr_weights(self._settings.ocr)
-        except ModelUnavailableError as error:
-            if self._settings.ocr.model_dir:
-                raise
-            progress.note(f"searching by the picture alone, without its writing: {error}")
+        image, weights = decode(data), self._ocr_weights
+        if isinstance(weights, str):
+            progress.note(f"searching by the picture alone, without its writing: {weights}")
             return ""
         with _reading:
             return join_lines(load_reader(weights, cores()).read(image)) if weights else ""
+
+    @cached_property
+    def _ocr_weights(self) -> OcrWeights | str | None:
+        """Or why the hub's cannot be had, which is slow to find out."""
+        try:
+            return find_ocr_weights(self._settings.ocr)
+        except ModelUnavailableError as error:
+            if self._settings.ocr.model_dir:
+                raise
+            return str(error)

@@ -80,7 +80,7 @@ class Segment:
         return self._censored.get(row) or from_table(self.posts.slice(row, 1))[0]
 
     def find_post(self, post_id: str) -> Post | None:
-        row = find_sorted(self.posts["id"], post_id)
+        row = find_sorted(self.posts["id"], post_id, range(len(self.posts)))
         return self.post(row) if row is not None and self.shown_posts[row] else None
 
     def media(self, row: int) -> tuple[Gallery, int]:

@@ -13,9 +13,9 @@ from corpus.settings import IndexSettings
 from corpus.snapshots import VECTORS_VERSION, Snapshot
 from corpus.units import Tally
 from corpus.workspace import Workspace, Writer
-from retrieval.assembly import Piece, commit_segment
+from retrieval.assembly import EXACT_ROWS, Piece, commit_segment
 from retrieval.covers import cover
-from retrieval.index import VERSION, commit_index, open_segments, segment_name, versions_in
+from retrieval.index import VERSION, commit_index, open_segments, segment_name, stamps_in
 from retrieval.reader import Reader
 from retrieval.segment import POST_ROWS, SEGMENT_ROWS, Segment, is_small
 from retrieval.tuning import tune
@@ -32,6 +32,8 @@ class Layout(NamedTuple):
     new: dict[str, Run]
     merged: int
     """Live segments that were too small or too much outdated to keep, or that a release alters."""
+    has_large: bool
+    """Whether a new segment will need a cover."""
 
 
 def build_index(writer: Writer, model: str, settings: IndexSettings) -> Tally:
@@ -117,7 +119,7 @@ def lay_out(
     shown: dict[str, set[str]] = {}
     hidden: dict[str, set[str]] = {}
     for name in base.segments if base else ():
-        held = versions_in(workspace.segments[name]).keys()
+        held = stamps_in(workspace.segments[name])
         shown[name], hidden[name] = held & missing, held - missing
         missing -= held
 
@@ -141,7 +143,9 @@ def lay_out(
         }
         for run in runs
     }
-    return Layout({name: hidden[name] for name in hidden if name not in dropped}, new, len(dropped))
+    kept = {name: hidden[name] for name in hidden if name not in dropped}
+    has_large = any(sum(map(size, run.values())) > EXACT_ROWS for run in new.values())
+    return Layout(kept, new, len(dropped), has_large)
 
 
 def _runs(sizes: Mapping[str, int]) -> Iterator[list[str]]:

@@ -1,12 +1,13 @@
 """Choose how hard an approximate index looks: the least effort that reaches the recall target.
 
-The queries are the index's own texts and images, each asking for the other modality. A query's own
-post is left out of both rankings, since it would be found too easily.
+The queries are the index's own texts and images, each asking for the other modality. Their own
+posts are left out of both rankings, since they would be found too easily.
 """
 
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import permutations
 from typing import NamedTuple
 
@@ -16,8 +17,8 @@ from modeling import terms
 from modeling.engine import Ints
 from modeling.items import Items
 from modeling.transition import OWN_SPACES, Space, kind_in
-from retrieval.ranking import Found, Queries, Query, one_of, rank
-from retrieval.reader import Reader
+from retrieval.ranking import Queries, Query, one_of, rank
+from retrieval.reader import ROOM_FOR_COPIES, Reader
 from retrieval.request import FOUND, Filters
 from retrieval.scope import Scope
 from retrieval.segment import ABSENT, Segment
@@ -25,37 +26,8 @@ from retrieval.segment import ABSENT, Segment
 EFFORTS = (16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
 K = 10
 QUERIES = 64
-OWN_LINKS = 6
-"""Room in a ranking for those of the query's own post."""
 KEYWORDS = 5
 STANDARD_ERRORS = 1.64  # the sample's recall must clear the target with 95% confidence
-
-
-class Trial:
-    """Some queries, and what exact search finds for them."""
-
-    def __init__(self, scopes: Sequence[Scope], queries: Queries, sources: "Sample") -> None:
-        self._scopes, self._queries, self._sources = scopes, queries, sources
-        exact = rank(scopes, queries, K + OWN_LINKS, None)
-        self._exact = [self._scores(found, row) for row, found in enumerate(exact)]
-
-    def recall(self, effort: int, target: float) -> float | None:
-        """None as soon as it is clear that the target is missed."""
-        recalls: list[float] = []
-        for row, exact in enumerate(self._exact):
-            (found,) = rank(self._scopes, one_of(self._queries, row), K + OWN_LINKS, effort)
-            # By score, so that either of two equals will do.
-            reached = sum(score >= exact[-1] - 1e-5 for score in self._scores(found, row) if exact)
-            recalls.append(reached / len(exact) if exact else 1)
-            if len(recalls) - sum(recalls) > (1 - target) * len(self._exact):
-                return None
-        mean, error = statistics.fmean(recalls), statistics.pstdev(recalls) / len(recalls) ** 0.5
-        return mean if mean - STANDARD_ERRORS * error >= target else None
-
-    def _scores(self, ranked: list[Found], row: int) -> list[float]:
-        own = (self._sources.segment, self._sources.posts[row])
-        others = (one for one in ranked if (one.scope.segment, one.scope.links[0, one.link]) != own)
-        return [one.score for one in others][:K]
 
 
 class Sample(NamedTuple):
@@ -64,9 +36,36 @@ class Sample(NamedTuple):
     items: Items
 
 
+class Trial:
+    """Some queries, and what exact search finds for them."""
+
+    def __init__(self, index: Reader, find: str, queries: Queries, sample: Sample) -> None:
+        filters = Filters.model_validate({"find": find})
+        self._queries = queries
+        self._scopes = [
+            Scope.of(one, queries, filters, without=sample.posts if one is sample.segment else None)
+            for one in index.segments
+        ]
+        self._exact = rank(self._scopes, queries, K, None)
+
+    def recall(self, effort: int, target: float) -> float | None:
+        """None as soon as it is clear that the target is missed."""
+        recalls: list[float] = []
+        for row, exact in enumerate(self._exact):
+            (found,) = rank(self._scopes, one_of(self._queries, row), K + ROOM_FOR_COPIES, effort)
+            # By score, so that either of two equals will do.
+            reached = [one.score >= exact[-1].score - 1e-5 for one in found[: len(exact)]]
+            recalls.append(statistics.fmean(reached or [1]))
+            if len(recalls) - sum(recalls) > (1 - target) * len(self._exact):
+                return None
+        mean, error = statistics.fmean(recalls), statistics.pstdev(recalls) / len(recalls) ** 0.5
+        return mean if mean - STANDARD_ERRORS * error >= target else None
+
+
 def tune(index: Reader, target: float) -> tuple[int | None, dict[str, float]]:
     """The effort and its recalls; no effort, which is exact search, if none will do."""
-    trials = dict(_trials(index))
+    if not (trials := dict(_trials(index))):
+        return None, {}
     efforts = iter(EFFORTS)
     effort, reached = next(efforts), dict[str, tuple[int, float]]()
     while pending := [name for name in trials if reached.get(name, (0,))[0] != effort]:
@@ -82,9 +81,7 @@ def tune(index: Reader, target: float) -> tuple[int | None, dict[str, float]]:
 def _trials(index: Reader) -> Iterator[tuple[str, Trial]]:
     segments, models, transition = index.segments, index.models, index.transition
 
-    def trial(find: str, queries: Queries, sample: Sample) -> Trial:
-        filters = Filters.model_validate({"find": find})
-        return Trial(index.scopes(frozenset(queries), filters), queries, sample)
+    trial = partial(Trial, index)
 
     def is_approximate(space: Space) -> bool:
         return any(space in s.galleries and s.galleries[space].listed for s in segments)
@@ -98,16 +95,15 @@ def _trials(index: Reader) -> Iterator[tuple[str, Trial]]:
             images.segment, images.posts[written], Items.features(own.writing, own.terms)
         )
     finds = {kind: find for find, kind in FOUND.items()}
-    for find in [finds[kind_in(space)] for space in models if is_approximate(space)] or ["posts"]:
-        for name, sample in {"texts": texts, "keywords": texts and _keywords(texts)}.items():
-            if sample:
-                queries = {space: Query(model, sample.items) for space, model in models.items()}
-                yield f"{name}→{find}", trial(find, queries, sample)
-    if images:
-        yield (
-            "images→posts",
-            trial("posts", {"image": Query(models["image"], images.items)}, images),
-        )
+    asked = {("keywords", "posts"), ("images", "posts")}
+    for find in [finds[kind_in(space)] for space in models if is_approximate(space)]:
+        asked |= {("texts", find), ("keywords", find)}
+    samples = {"texts": texts, "keywords": texts and _keywords(texts), "images": images}
+    for name, find in sorted(asked):
+        if sample := samples[name]:
+            spaces: list[Space] = ["image"] if name == "images" else list(models)
+            queries = {space: Query(models[space], sample.items) for space in spaces}
+            yield f"{name}→{find}", trial(find, queries, sample)
     for space, other in permutations(OWN_SPACES.values()):
         if transition and is_approximate(other) and (sample := _sample(segments, space)):
             carried = transition.carry(sample.items.vectors, kind_in(space), kind_in(other))

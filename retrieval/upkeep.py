@@ -14,7 +14,7 @@ from modeling.model_unit import backbone_of
 from modeling.weights import backbone_folder
 from retrieval.assembly import Piece, commit_segment
 from retrieval.covers import cover, sound_covers
-from retrieval.index import commit_index, segment_name, versions_in
+from retrieval.index import commit_index, segment_name, stamps_in
 from retrieval.segment import Segment
 
 
@@ -72,7 +72,7 @@ def without_damage(workspace: Workspace, live: Live, damaged: Collection[str]) -
 
 
 def roll_back(writer: Writer, backbone: BackboneSettings) -> Live:
-    """Switch to the previous model and its index, without the posts that were removed since."""
+    """Switch to the previous model and its index, without what was removed or edited since."""
     workspace, snapshot = writer.workspace, writer.snapshot
     if not (snapshot.live and (target := snapshot.rollback)):
         raise InputError(
@@ -81,12 +81,11 @@ def roll_back(writer: Writer, backbone: BackboneSettings) -> Live:
         )
     backbone_folder(backbone_of(workspace.models[target.model], backbone))  # or no search works
     index = workspace.indexes[target.index]
-    current = {row["id"] for row in current_rows(workspace.batches, snapshot.batches)}
+    current = {row["stamp"] for row in current_rows(workspace.batches, snapshot.batches, "stamp")}
     before = read_hidden(index)
     after = {
-        name: hidden | {stamp for stamp, key in versions.items() if key not in current}
+        name: hidden | (stamps_in(workspace.segments[name]) - current)
         for name, hidden in before.items()
-        for versions in [versions_in(workspace.segments[name])]
     }
     live = target if after == before else _commit_cut(workspace, read_contents(index), after)
     withdrawn = {snapshot.live.model, snapshot.accepted or snapshot.live.model} - {target.model}

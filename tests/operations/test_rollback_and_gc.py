@@ -60,6 +60,17 @@ def test_a_rollback_does_not_bring_back_a_removed_post(workspace, settings, site
     assert len(searchable(workspace, settings)) == 11
 
 
+def test_a_rollback_does_not_bring_back_what_an_edit_took_out(workspace, settings, tmp_path):
+    rows = [row | {"url": f"http://a.edu/{row['image']}"} for row in captioned(range(4))]
+    run_steps(workspace, settings, [write_table(tmp_path / "t.csv", rows)])
+    rows[0]["text"] = "已更正"
+    run_steps(
+        workspace, changed(settings, "train", seed=1), [write_table(tmp_path / "t.csv", rows)]
+    )
+    back(workspace)
+    assert {hit.excerpt[-1] for hit in searchable(workspace, settings)} == set("123")
+
+
 def test_an_index_is_never_searched_with_another_models_queries(built, settings):
     retrained(built, settings, 1)
     with built.writing() as writer:

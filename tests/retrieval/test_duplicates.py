@@ -9,7 +9,7 @@ WRITING = "荣誉证书\n王伟同学荣获第12届程序设计竞赛一等奖\n
 
 
 def look(miniature=PAGE, cosine=1.0, writing=WRITING):
-    return Look.of(miniature.tobytes(), np.array([cosine, (1 - cosine**2) ** 0.5]), writing)
+    return Look(miniature.tobytes(), np.array([cosine, (1 - cosine**2) ** 0.5]), writing)
 
 
 @pytest.mark.parametrize(

@@ -120,6 +120,16 @@ def test_embeddings_are_unit_rows(searcher):
     assert searcher.embed_texts([]).shape == (0, vectors.shape[1])
 
 
+def test_the_excerpt_is_of_the_text_that_matched(workspace, settings, tmp_path):
+    rows = [
+        {"image": 1, "text": text, "url": "http://a.edu/1"} for text in ("春游", "拔河", "献血")
+    ]
+    run_steps(workspace, settings, [write_table(tmp_path / "t.csv", [*rows, *captioned([2, 3])])])
+    searcher = Searcher(workspace, settings)
+    for text in ("春游", "拔河", "献血"):
+        assert search(searcher, text, find="posts")[0].excerpt == text
+
+
 def test_copies_of_a_picture_make_one_hit_and_leave_room_for_k(workspace, settings, tmp_path):
     rows = captioned(range(1, 9))
     for number in range(12):
