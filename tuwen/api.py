@@ -7,15 +7,13 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import date
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, TypeVar, Unpack
 
-from pydantic import ValidationError
-
 from corpus import workspace
-from corpus.dates import read_date
 from corpus.errors import InputError, UnreadableError
 from corpus.progress import watched_by
 from corpus.records import Post, storable
@@ -80,16 +78,16 @@ class Workspace:
         location: Place = "workspace",
         *,
         config: Place | None = None,
-        settings: Mapping[str, Place | float] | None = None,
+        settings: Mapping[str, Place | float | None] | None = None,
         progress: bool = True,
     ) -> None:
         """`settings` override the file and the environment, as in `{"ocr.enabled": False}`."""
         self._workspace = workspace.Workspace(os.fspath(location))
-        file = Path(config or DEFAULT_FILE)
+        file, given = Path(config or DEFAULT_FILE), (settings or {}).items()
         self._setup = Setup(
             workspace=self._workspace.location,
             config=file.resolve() if config or file.exists() else None,
-            overrides=[f"{name}={value}" for name, value in (settings or {}).items()],
+            overrides=[f"{name}={value}" for name, value in given if value is not None],
         )
         self._settings = self._setup.settings()
         self._shows_progress = progress
@@ -147,7 +145,7 @@ class Workspace:
         """Faster than one by one, since the texts are encoded together."""
         from tuwen.searches import search_texts
 
-        queries, request = list(_many(texts, "texts")), _request(options)
+        queries, request = list(map(_text, _many(texts, "texts"))), _request(options)
         with self._searching() as searcher:
             return [result.hits for result in search_texts(searcher, queries, request)]
 
@@ -166,16 +164,18 @@ class Workspace:
     def search_like(self, sha256: str, **options: Unpack[SearchOptions]) -> list[Hit]:
         """More like an image, a video or a sound of the index."""
         with self._searching() as searcher:
-            return searcher.by_indexed(sha256, _request(options))
+            return searcher.by_indexed(_text(sha256).lower(), _request(options))
 
     def post(self, id: str) -> Post | None:
-        """The whole post of a hit, by `hit.post`."""
+        """The whole post of a hit, by `hit.post`, without any media that is held."""
         with self._searching() as searcher:
-            return searcher.post(id)
+            if (post := searcher.post(_text(id))) is None:
+                return None
+            return replace(post, media=tuple(m for m in post.media if searcher.shows(m.sha256)))
 
     def embed_texts(self, texts: Iterable[str]) -> Vectors:
         """A unit vector in each row, as the index has them."""
-        return self._embedded(map(storable, _many(texts, "texts")), lambda s: s.embed_texts)
+        return self._embedded(_filled(_many(texts, "texts")), lambda s: s.embed_texts)
 
     def embed_images(self, images: Iterable[Picture]) -> Vectors:
         """A unit vector in each row. Only a few of the images are in memory at a time."""
@@ -188,8 +188,7 @@ class Workspace:
 
         batches = iter(lambda: list(islice(items, EMBEDDED_AT_ONCE)), [])
         with self._searching() as searcher:
-            parts = list(map(method(searcher), batches))
-            return np.concatenate(parts) if parts else searcher.embed_texts(["图"])[:0]
+            return np.concatenate(list(map(method(searcher), chain([[]], batches))))
 
     @contextmanager
     def _searching(self) -> Iterator[Searcher]:
@@ -211,6 +210,10 @@ class Workspace:
     ) -> Outcome:
         if unknown := options.keys() - known:
             raise InputError(f"{min(unknown)} is not one of {', '.join(sorted(known))}")
+        if isinstance(options.get("column"), str):
+            raise InputError("column: give a list, even of one")
+        if not all(isinstance(item, str | os.PathLike) for item in targets):
+            raise InputError("give each URL or path as an argument of its own")
         return self._start(command, targets=[os.fspath(item) for item in targets], **options)
 
     def _start(self, command: str, **options: object) -> Outcome:
@@ -224,17 +227,24 @@ def _many(items: Iterable[Item], name: str) -> Iterable[Item]:
     return items
 
 
-def _request(options: Mapping[str, object]) -> Request:
-    from retrieval.request import Request
+def _text(given: object) -> str:
+    """A table's column gives None or NaN for an empty cell."""
+    if not isinstance(given, str):
+        raise InputError(f"expected a string, and got {given!r:.80}")
+    return storable(given)
 
-    days = {
-        name: read_date(name, str(day)) for name in ("since", "until") if (day := options.get(name))
-    }
-    try:
-        return Request.model_validate({**options, **days}, extra="forbid")
-    except ValidationError as error:
-        problems = (": ".join([*map(str, e["loc"]), e["msg"]]) for e in error.errors())
-        raise InputError("; ".join(problems)) from None
+
+def _filled(texts: Iterable[str]) -> Iterator[str]:
+    for place, text in enumerate(map(_text, texts)):
+        if not text.strip():
+            raise InputError(f"texts[{place}] is empty, and so has no vector")
+        yield text
+
+
+def _request(options: Mapping[str, object]) -> Request:
+    from tuwen.searches import read_request
+
+    return read_request(options)
 
 
 def _image_bytes(image: Picture) -> bytes:
@@ -243,12 +253,14 @@ def _image_bytes(image: Picture) -> bytes:
     from corpus.colours import to_rgb
     from corpus.media import measure, read_file
 
-    if isinstance(image, bytes):
-        return image
+    if isinstance(image, bytes | bytearray | memoryview):
+        return bytes(image)
     if isinstance(image, Image.Image):
         upright = to_rgb(ImageOps.exif_transpose(image))
         upright.save(sink := io.BytesIO(), "PNG", compress_level=1)
         return sink.getvalue()
+    if not isinstance(image, str | os.PathLike):
+        raise InputError(f"an image is a path, bytes or a PIL image, not {type(image).__name__}")
     try:
         measure(data := read_file(Path(image).expanduser()))
     except UnreadableError as error:

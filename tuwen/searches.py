@@ -1,14 +1,45 @@
 """`search`: from what was typed to results."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import date
 from pathlib import Path
 
+from pydantic import ConfigDict, ValidationError, ValidationInfo, field_validator
+
 from corpus import media
+from corpus.dates import read_date
 from corpus.errors import InputError, UnreadableError
 from corpus.records import Document, Storable, storable
 from retrieval.hits import Hit
 from retrieval.request import Request
 from retrieval.search import Searcher
+
+
+class TypedRequest(Request):
+    """As people give it, on the command line, over HTTP and in Python."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    @field_validator("since", "until", mode="before")
+    @classmethod
+    def _in_any_spelling(cls, day: object, field: ValidationInfo) -> date | None:
+        if day in (None, ""):
+            return None
+        with suppress(ValueError):  # of any century
+            return date.fromisoformat(str(day))
+        try:
+            return read_date(str(field.field_name), str(day))
+        except UnreadableError as error:  # which, of a search, would mean its image
+            raise InputError(str(error)) from None
+
+
+def read_request(options: Mapping[str, object]) -> Request:
+    try:
+        return TypedRequest.model_validate(options)
+    except ValidationError as error:
+        problems = (": ".join([*map(str, e["loc"]), e["msg"]]) for e in error.errors())
+        raise InputError("; ".join(problems)) from None
 
 
 class Result(Document):

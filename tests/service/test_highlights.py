@@ -49,6 +49,13 @@ def test_spans_are_in_order_and_inside_any_text(before, query, after):
     assert all(0 <= edge <= len(text) for edge in edges)
 
 
+def test_a_passage_starts_where_most_of_the_words_stand_together():
+    texts = ["合影，合影，合影" + "。" * 40, "序" * 9 + "运动会后合影留念"]
+    assert Highlighter("运动会 合影", "").passage(texts, 12) == "…序序序序序序运动会后合影"
+    assert Highlighter("合影", "").passage(texts, 5) == "合影，合影"
+    assert Highlighter("讲座", "").passage(texts, 5) is None
+
+
 def test_a_words_box_is_its_share_of_the_line_across_or_down():
     line = Line("ab讲座ab", (0.1, 0.2, 0.9, 0.6))
     assert box_of((2, 4), line, (800, 100)) == pytest.approx((0.3, 0.2, 0.7, 0.6))

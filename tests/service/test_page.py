@@ -95,8 +95,13 @@ def test_a_typed_query_is_marked_in_the_post_and_boxed_on_the_image(page):
     expect(page).to_have_url(f"/?like={KEYS['poster']}")
     expect(details).to_be_hidden()
     expect(page.locator("#summary")).to_contain_text("30 results")
+    expect(cards(page).first).to_be_focused()
+    page.evaluate(  # a letter on each line makes the writing long
+        "document.styleSheets[0].insertRule('.writingInImage { width: 1rem }')"
+    )
     page.go_back()
     expect(details.locator(".box")).to_be_visible()
+    expect(details.locator(".writingInImage mark")).to_be_in_viewport()
 
 
 def test_filters_and_sorting_go_into_the_address_and_come_back_from_it(page):
@@ -105,6 +110,12 @@ def test_filters_and_sorting_go_into_the_address_and_come_back_from_it(page):
     page.get_by_role("button", name="Show more").click()
     expect(cards(page).nth(30)).to_be_focused()
     expect(page.locator("#more")).to_be_hidden()
+    scrolled = page.evaluate("scrollY")
+    page.locator("#hits .like").nth(30).dispatch_event("click")
+    expect(cards(page)).to_have_count(30)
+    page.go_back()
+    expect(cards(page).nth(30)).to_be_in_viewport()
+    assert page.evaluate("scrollY") == scrolled > 0
     page.get_by_label("From").fill("2026-01-26")
     page.get_by_label("Author").fill("作者1")
     page.get_by_label("Author").press("Enter")
@@ -151,6 +162,9 @@ def test_the_keyboard_is_enough(page):
     expect(page).to_have_url("/?q=picture3")
     page.keyboard.type("/quantum\n")
     expect(page).to_have_url("/?q=quantum")
+    page.locator("#query").clear()
+    page.keyboard.press("Enter")
+    expect(page).to_have_url("/")
 
 
 def test_crawled_markup_stays_text_and_only_web_addresses_are_links(page):

@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 
+import tuwen
 from corpus.digests import sha256
 from corpus.media import measure
 from corpus.workspace import Workspace
@@ -55,6 +56,22 @@ def test_a_whole_post_fits_in_the_query(server):
     assert hit["sha256"] == KEYS["poster"]
 
 
+def test_an_excerpt_can_be_the_part_of_the_post_that_matches(server):
+    start, match = (
+        hits_of(server.http.get(f"/api/search?q=量子计算&k=1&excerpt={part}"))[0]
+        for part in ("start", "match")
+    )
+    assert (start["excerpt"][0], start["matches"]["excerpt"]) == ("😀", [])
+    assert (match["excerpt"], match["matches"]["excerpt"]) == ("…序序序序序序量子計算", [[7, 11]])
+
+
+def test_blank_fields_dates_in_any_spelling_and_upper_case_checksums_are_understood(server):
+    asked = "q=a&k=&min_score=&site=&find=&since=2026年1月30日&until=9999-12-31&sort=date"
+    hits = hits_of(server.http.get(f"/api/search?{asked}"))
+    assert [hit["published"] for hit in hits] == ["2026-01-31", "2026-01-30"]
+    assert server.http.get(f"/api/media/{KEYS[1].upper()}").json()["sha256"] == KEYS[1]
+
+
 def test_a_note_goes_to_the_request_that_caused_it(server):
     found = server.http.get("/api/search?q=a&site=nowhere").json()
     assert found["hits"] == []
@@ -72,7 +89,9 @@ def test_a_note_goes_to_the_request_that_caused_it(server):
         ("q=a&find=cats", "'images'"),
         ("q=a&sinse=2020-01-01", "sinse"),
         ("q=a&since=soon", "since"),
+        ("q=a&until=2019", "such as 2024-01-31"),
         ("q=a&min_score=nan", "min_score"),
+        ("q=%BA%CF%D3%B0", "UTF-8"),
         pytest.param("q=" + "a" * 20_001, "20000", id="long"),
     ],
 )
@@ -202,11 +221,12 @@ def test_a_player_can_seek(server, monkeypatch, asked, status, part):
         assert response.headers["content-range"] == f"bytes {places[0]}-{places[-1]}/{size}"
 
 
-def test_a_held_image_is_answered_as_one_that_never_was(server):
+def test_a_held_image_is_answered_as_one_that_never_was(server, built):
     for path in ("search/like/{}", "media/{}", "media/{}/thumbnail", "media/{}/preview", "media/{}/original"):  # fmt: skip
         held, unknown = (server.http.get("/api/" + path.format(KEYS[n])) for n in ("held", 33))
         assert (held.status_code, held.content) == (404, unknown.content)
     assert server.http.get(f"/api/posts/{post_with('held').id}").json()["media"] == []
+    assert tuwen.Workspace(built.workspace.location).post(post_with("held").id).media == ()
     assert server.http.get("/api/posts/nothing").status_code == 404
     assert server.http.get("/api/media/format.json/original").status_code == 400
 
@@ -237,6 +257,7 @@ def test_the_index_health_metrics_and_the_api_describe_themselves(server):
     assert index["finds"][:3] == ["images", "posts", "videos"]
     assert {"news", "talks"} < set(index["sources"])
     assert server.http.get("/health").json() == {"status": "ok"}
+    assert server.http.head("/health").status_code == server.http.head("/").status_code == 200
 
     def metrics():
         families = text_string_to_metric_families(server.http.get("/metrics").text)
@@ -250,7 +271,7 @@ def test_the_index_health_metrics_and_the_api_describe_themselves(server):
 
     paths = server.http.get("/openapi.json").json()["paths"]
     names = {parameter["name"] for parameter in paths["/api/search"]["get"]["parameters"]}
-    assert names == {"q", *Request.model_fields}
+    assert names == {"q", "excerpt", *Request.model_fields}
     assert server.http.get("/docs").status_code == server.http.get("/redoc").status_code == 404
 
 
@@ -260,5 +281,5 @@ def test_the_examples_of_the_manual_work(server, tmp_path):
     script = "\n".join(lines).replace("http://127.0.0.1:8642", server.url)
     variables = os.environ | {"SHA256": KEYS[1], "no_proxy": "*"}
     done = subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=variables, capture_output=True)
-    assert (done.returncode, done.stdout.count(b'"hits":[{')) == (0, 3)
+    assert (done.returncode, done.stdout.count(b'"hits":[{')) == (0, 4)
     assert (tmp_path / f"{KEYS[1][:12]}.jpg").read_bytes() == FILES[1]

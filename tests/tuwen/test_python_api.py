@@ -37,7 +37,8 @@ def example(tmp_path_factory, tiny_flags):
         [sys.executable, "script.py"], cwd=folder, env=os.environ | variables, capture_output=True
     )
     assert done.returncode == 0, done.stderr.decode()
-    opened = tuwen.Workspace(folder / "workspace", settings=settings, progress=False)
+    given = settings | {"train.epochs": None}  # which overrides nothing
+    opened = tuwen.Workspace(folder / "workspace", settings=given, progress=False)
     return SimpleNamespace(folder=folder, lines=done.stdout.decode().splitlines(), workspace=opened)
 
 
@@ -63,7 +64,13 @@ def test_an_image_is_a_path_bytes_or_a_pil_image_and_is_set_upright(example):
     exif = Image.Exif()
     exif[274] = 6
     Image.open(path).rotate(90, expand=True).save(sideways := io.BytesIO(), "PNG", exif=exif)
-    forms = [path, str(path), picture(3), Image.open(path).convert("RGBA"), Image.open(sideways)]
+    forms = [
+        path,
+        str(path),
+        bytearray(picture(3)),
+        Image.open(path).convert("RGBA"),
+        Image.open(sideways),
+    ]
     vectors = workspace.embed_images(iter(forms * 8))
     assert (len(vectors), vectors.dtype) == (40, np.float32)
     assert vectors @ vectors[0] == pytest.approx(1, abs=1e-3)
@@ -91,6 +98,13 @@ def test_searches_take_the_commands_options_and_follow_a_takedown(example):
         (lambda w: w.search("a", k=0), "k"),
         (lambda w: w.search("a", top=5), "top"),
         (lambda w: w.search("a", since="soon"), "soon"),
+        (lambda w: w.search("a", min_score=float("nan")), "min_score"),
+        (lambda w: w.search(["a"]), "expected a string"),
+        (lambda w: w.embed_texts(["a", float("nan")]), "got nan"),
+        (lambda w: w.embed_texts(["a", " "]), r"texts\[1\] is empty"),
+        (lambda w: w.search_image(np.zeros((8, 8, 3))), "not ndarray"),
+        (lambda w: w.run(["a.csv"]), "an argument of its own"),
+        (lambda w: w.import_("a.csv", column="text=a"), "give a list"),
         (lambda w: w.search_many("abc"), "give a list"),
         (lambda w: w.embed_images("a.jpg"), "give a list"),
         (lambda w: w.embed_images([picture(1), "no.jpg"]), "no.jpg: No such file"),

@@ -37,26 +37,18 @@ def search(
 ) -> None:
     """Find images, posts, videos, audio or second-modality images, by text or by image."""
     from corpus.errors import InputError
-    from retrieval.request import Request
     from retrieval.search import Searcher
     from tuwen.display import show_results
-    from tuwen.searches import read_queries, search_image, search_texts
+    from tuwen.searches import read_queries, read_request, search_image, search_texts
 
     if [bool(text), bool(image), bool(image_b), bool(queries)].count(True) != 1:
         raise InputError(
             "give exactly one of TEXT, --image FILE, --image-b FILE and --queries FILE"
         )
     first, last = read_period(since, until)
-    request = Request(
-        find=find or ("posts" if image else "images"),
-        k=k,
-        min_score=min_score,
-        site=site,
-        author=author,
-        sort=sort,
-        since=first,
-        until=last,
-    )
+    filters = {"site": site, "author": author, "since": first, "until": last}
+    find = find or ("posts" if image else "images")
+    request = read_request({"find": find, "k": k, "min_score": min_score, "sort": sort, **filters})
     texts = read_queries(queries) if queries else [" ".join(text or ())]
     searcher = Searcher(invocation.workspace, invocation.settings)
     results = (

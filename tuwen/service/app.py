@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
+from urllib.parse import unquote_to_bytes
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -37,10 +38,11 @@ def make_app(service: Service, token: Token | None, report: Callable[[str], None
     app.state.service = service
     metrics, own = Metrics(service), APIRouter()
 
-    @app.get("/", include_in_schema=False)
+    @app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
     async def page() -> FileResponse:
         return FileResponse(PAGE / "index.html")
 
+    @app.head("/health", include_in_schema=False)  # as uptime monitors ask
     @app.get("/health")
     async def health(response: Response) -> Health:
         """`stale` still answers from an older index. `closed` answers nothing, and is a 503."""
@@ -66,9 +68,17 @@ def make_app(service: Service, token: Token | None, report: Callable[[str], None
         app.add_exception_handler(kind, explain)
     described = [Depends(HTTPBearer(auto_error=False))] if token else []  # the guard enforces it
     for router in (search_routes.router, media_routes.router, own):
-        app.include_router(router, dependencies=described)
+        app.include_router(router, dependencies=[*described, Depends(_check_encoding)])
     app.mount("/page", StaticFiles(directory=PAGE))
     return Measuring(Guard(app, token), metrics)
+
+
+async def _check_encoding(request: Request) -> None:
+    """A Chinese Windows console sends GBK, which would be searched for as nonsense."""
+    try:
+        unquote_to_bytes(request.scope["query_string"]).decode()
+    except UnicodeError:
+        raise InputError("the parameters are not UTF-8") from None
 
 
 def _failure_of(error: Exception, report: Callable[[str], None]) -> Response:

@@ -1,32 +1,44 @@
 """What the HTTP API takes and gives. The OpenAPI description is made from these."""
 
 from datetime import date
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import Path, Query
-from pydantic import ConfigDict, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from corpus.records import Document
 from retrieval.hits import Hit
 from retrieval.request import Request
+from tuwen.searches import TypedRequest
 from tuwen.service.highlights import Box, Span
 
 MAX_QUERY, MAX_HITS = 20_000, 1000
 FIND = Request.model_fields["find"].annotation
 
-Checksum = Annotated[str, Path(pattern="^[0-9a-f]{64}$", description="Of the original bytes.")]
+Checksum = Annotated[
+    str,
+    Path(pattern="^[0-9a-fA-F]{64}$", description="Of the original bytes."),
+    AfterValidator(lambda checksum: checksum.lower()),
+]
 Words = Annotated[str, Query(max_length=MAX_QUERY, description="The query whose words to mark.")]
 Spans = Annotated[list[Span], Field(description="The query's words: start and end in code points.")]
 
 
-class Search(Request):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
+class Search(TypedRequest):
     k: int = Field(Request().k, ge=1, le=MAX_HITS)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """A form sends the fields that were left empty too."""
+        return {name: value for name, value in given.items() if value != "" or name == "q"}
 
 
 class TextSearch(Search):
     q: str = Field(max_length=MAX_QUERY, description="Keywords, a sentence or a whole post.")
+    excerpt: Literal["start", "match"] = Field(
+        "start", description="A post's start, or the part of it with most of the query's words."
+    )
 
 
 class ImageSearch(Search):

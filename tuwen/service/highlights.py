@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
 from corpus.records import Line, Text
@@ -14,6 +15,7 @@ Box = tuple[float, float, float, float]
 
 # With all the words of a whole post, everything would be marked.
 MAX_QUERY = 200
+SEARCHED, LEAD, GLANCE = 30_000, 6, 30  # characters: of a post, before a match, and on a card
 FILLERS = frozenset("的了着过在是和与及或对于之为把被有一个").union(
     ["a", "an", "and", "at", "by", "for", "from", "in", "is", "of", "on", "or", "the", "to", "with"]
 )
@@ -57,6 +59,22 @@ class Highlighter:
             else:
                 spans.append((start, end))
         return spans
+
+    def passage(self, texts: Iterable[str], length: int) -> str | None:
+        """From where most of the query's words stand together. None if it has none of them."""
+        text = "\n".join(texts)
+        best = min(self._glances(text[:SEARCHED]), default=None)
+        if best is None:
+            return None
+        start = max(0, best[1] - LEAD)
+        return "…" * bool(start) + text[start : start + length]
+
+    def _glances(self, text: str) -> Iterator[tuple[int, int]]:
+        """For each match: minus the number of distinct marked characters near it, and its start."""
+        spans = self.spans(text)
+        for place, (start, _) in enumerate(spans):
+            near = spans[place : bisect_left(spans, (start + GLANCE, 0))]
+            yield -len({character for a, b in near for character in text[a:b]}), start
 
 
 def box_of(span: Span, line: Line, size: tuple[int, int]) -> Box:

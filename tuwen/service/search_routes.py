@@ -1,6 +1,7 @@
 """Search by a text, by an uploaded image, and by an image of the index."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Annotated, get_args
 
 import anyio
@@ -10,7 +11,7 @@ from fastapi import Request as HttpRequest
 from corpus import progress
 from corpus.indexes import live_of
 from corpus.media import measure
-from retrieval.hits import Hit
+from retrieval.hits import EXCERPT_LENGTH, Hit
 from retrieval.request import Request
 from retrieval.search import Searcher
 from tuwen.searches import search_texts
@@ -41,10 +42,10 @@ router = APIRouter(prefix="/api")
 
 @router.get("/search")
 async def search_by_text(service: Served, asked: Annotated[TextSearch, Query()]) -> Found:
-    def search(searcher: Searcher) -> list[Hit]:
-        return search_texts(searcher, [asked.q], asked)[0].hits
+    def search(edition: Edition) -> Found:
+        return _found(edition, lambda s: search_texts(s, [asked.q], asked)[0].hits, asked)
 
-    return await service.run(service.searches, lambda edition: _found(edition, search, asked.q))
+    return await service.run(service.searches, search)
 
 
 @router.post("/search/image", openapi_extra={"requestBody": RAW_IMAGE})
@@ -102,14 +103,22 @@ class _Notes(progress.Watcher):
         self.taken.append(message)
 
 
-def _found(edition: Edition, search: Callable[[Searcher], list[Hit]], words: str = "") -> Found:
+def _found(
+    edition: Edition, search: Callable[[Searcher], list[Hit]], text: TextSearch | None = None
+) -> Found:
     with progress.watched_by(notes := _Notes()):
         hits = search(edition.searcher)
-    spans = Highlighter(words, edition.dictionary).spans
+    highlighter = Highlighter(text.q if text else "", edition.dictionary)
+
+    @cache
+    def passage(post_id: str) -> str | None:
+        post = edition.searcher.post(post_id) if text and text.excerpt == "match" else None
+        return highlighter.passage(post.texts, EXCERPT_LENGTH) if post else None
 
     def matched(hit: Hit) -> MatchedHit:
-        found = {field: spans(getattr(hit, field) or "") for field in Matches.model_fields}
-        return MatchedHit(**dict(hit), matches=Matches(**found))
+        fields = dict(hit, excerpt=passage(hit.post) or hit.excerpt)
+        found = {name: highlighter.spans(fields[name] or "") for name in Matches.model_fields}
+        return MatchedHit(**fields, matches=Matches(**found))
 
     return Found(hits=list(map(matched, hits)), notes=notes.taken)
 

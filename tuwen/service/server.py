@@ -1,9 +1,13 @@
 """The socket, and the HTTP server on it."""
 
+import re
 import socket
 from collections.abc import Callable
+from urllib.parse import quote
 
+import h11
 import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from corpus.errors import InputError
 from tuwen.service.access import Token
@@ -13,6 +17,16 @@ from tuwen.service.context import Service
 MAX_HEAD = 512 << 10  # a whole post as the query, percent-encoded
 KEEP_ALIVE = 75  # longer than proxies keep an idle connection, so that they close it first
 GRACE = 10
+
+
+class _Forgiving(H11Protocol):
+    """curl sends `?q=合影` as it was typed, which h11 would refuse without a reason."""
+
+    def data_received(self, data: bytes) -> None:
+        if self.conn.their_state is h11.IDLE:  # so the first line is no part of a body
+            line, end, rest = data.partition(b"\n")
+            data = re.sub(rb"[\x80-\xff]+", lambda run: quote(run[0]).encode(), line) + end + rest
+        super().data_received(data)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -37,7 +51,7 @@ def make_server(
 ) -> uvicorn.Server:
     config = uvicorn.Config(
         make_app(service, token, report),
-        http="h11",
+        http=_Forgiving,
         ws="none",
         lifespan="off",
         log_level="warning",

@@ -7,7 +7,7 @@ const FIELDS = ["q", "like", "find", ...FILTERS, "sort", "k", "open"];
 export function readState() {
   const given = new URLSearchParams(location.search);
   const state = Object.fromEntries(FIELDS.map((field) => [field, given.get(field) ?? ""]));
-  return { ...state, ...history.state };
+  return { ...state, upload: history.state?.upload, uploadedAt: history.state?.uploadedAt };
 }
 
 export function addressOf(state) {
@@ -17,7 +17,11 @@ export function addressOf(state) {
 
 export function writeState(state, replaces) {
   const { upload, uploadedAt } = state;
+  if (!replaces) history.replaceState({ ...history.state, scrolled: scrollY }, "");
   history[replaces ? "replaceState" : "pushState"]({ upload, uploadedAt }, "", addressOf(state));
 }
+
+/** How far down the visitor was on leaving this entry. The browser restores that before there are hits. */
+export const scrolledBefore = () => history.state?.scrolled;
 
 export const keyOf = (hit) => `${hit.post.slice(0, 12)}-${hit.sha256?.slice(0, 12) ?? ""}`;

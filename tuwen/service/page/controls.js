@@ -15,7 +15,7 @@ const typed = () => (query.value.trim() ? { q: query.value.trim() } : {});
 export function watchControls(go) {
   one("#search").onsubmit = (event) => {
     event.preventDefault();
-    go(typed());
+    go(example.hidden ? { q: "", ...typed() } : typed());
   };
   acceptImages((upload) => go({ upload, uploadedAt: Date.now() }));
   one("button", example).onclick = () => {

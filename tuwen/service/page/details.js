@@ -43,6 +43,8 @@ export function showDetails(dialog, hit, query, { link, close, previous, next })
     ({ ArrowLeft: previous, ArrowRight: next })[event.key]?.();
   };
   if (!dialog.open) dialog.showModal();
+  const mark = writing.querySelector("mark"); // it may be far down a list of names
+  if (mark) mark.offsetParent.scrollTop = mark.offsetTop - 2 * mark.offsetHeight;
   (controls.find((control) => control.name === focused && !control.disabled) ?? about).focus({ preventScroll: true });
 
   const fail = (failure) => fill(facts, element("span.fault", { role: "alert" }, explain(failure)));

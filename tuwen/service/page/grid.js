@@ -15,10 +15,12 @@ export const likeOf = (hit) => ({ like: hit.sha256, find: hit.kind === "image" ?
 
 export const originOf = (hit) => [hit.published, hit.author, sourceName(hit.source)].filter(Boolean).join(" · ");
 
+const longest = (spans) => Math.max(0, ...spans.map(([start, end]) => end - start));
+
 /** `link(changes)` gives the properties of an anchor that leads to a changed state. */
 export function card(hit, link) {
   const { matches } = hit;
-  const inWriting = matches.ocr.length > 0 || !hit.excerpt;
+  const inWriting = !hit.excerpt || longest(matches.ocr) >= Math.max(1, longest(matches.excerpt));
   const snippet = inWriting
     ? marked(hit.ocr ?? "", matches.ocr, LEAD)
     : marked(hit.excerpt, matches.excerpt, LEAD);

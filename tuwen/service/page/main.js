@@ -1,6 +1,6 @@
 // Bring the page into line with the state in its address, whenever that changes.
 
-import { addressOf, FILTERS, keyOf, readState, writeState } from "./address.js";
+import { addressOf, FILTERS, keyOf, readState, scrolledBefore, writeState } from "./address.js";
 import { showOptions, showQuery, watchControls } from "./controls.js";
 import { showDetails } from "./details.js";
 import { fill, one } from "./elements.js";
@@ -51,7 +51,9 @@ async function render() {
     searching.abort();
     const { signal } = (searching = new AbortController());
     shown = { name, hits: [] };
+    const losesFocus = document.activeElement.closest("main, dialog");
     hideDetails();
+    if (losesFocus) document.activeElement.blur(); // closing gives it back, perhaps to the search box
     list.ariaBusy = "true";
     try {
       await showSearch(state, signal);
@@ -61,6 +63,7 @@ async function render() {
     }
     if (signal.aborted) return;
     list.ariaBusy = "false";
+    if (losesFocus && document.activeElement === document.body) one("#hits a")?.focus({ preventScroll: true });
   }
   showOpened(readState());
 }
@@ -84,7 +87,7 @@ async function showSearch(state, signal) {
   const cleared = Object.fromEntries(FILTERS.map((field) => [field, ""]));
   const isFiltered = Object.values(filters).some(Boolean);
   show(hits, hits.length ? [] : notices.nothing(isFiltered && (() => go(cleared))), notes);
-  if (!state.k) scrollTo(0, 0);
+  if (!state.k || scrolledBefore()) scrollTo(0, scrolledBefore() ?? 0);
   one("#more").hidden = hits.length < k || k >= MAX_HITS;
   one("#more").onclick = async () => {
     await go({ k: String(Math.min(2 * k, MAX_HITS)) }, true);

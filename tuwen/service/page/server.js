@@ -24,7 +24,7 @@ async function call(path, parameters = {}, options = {}) {
 export function search({ q, like, upload }, options, signal) {
   if (upload) return call("search/image", options, { method: "POST", body: upload, signal });
   if (like) return call(`search/like/${encodeURIComponent(like)}`, options, { signal });
-  return call("search", { q, ...options }, { signal });
+  return call("search", { q, excerpt: "match", ...options }, { signal });
 }
 
 export const describeIndex = () => call("index");
