@@ -47,10 +47,56 @@ def test_every_band_is_kept_exactly_however_the_file_lays_them_out(count, dtype,
     assert measure(data) == decode(data).size == (50, 40)
 
 
-@pytest.mark.parametrize("dtype", ["u2", "i2", "u4", "f4", "f8"])
-def test_one_deep_band_keeps_its_values(dtype):
-    values = noise((1, 40, 50), dtype)
-    np.testing.assert_array_equal(kept(tiff(values[0])), values)
+@settings(max_examples=150)
+@given(
+    st.sampled_from([1, 4, 13]),
+    st.sampled_from(["u2", "i2", "u4", "f4", "f8"]),
+    st.sampled_from(["contig", "separate"]),
+    st.fixed_dictionaries(
+        {
+            "compression": st.sampled_from(["lzw", "zlib", "zstd"]),
+            "predictor": st.booleans(),
+            "tile": st.sampled_from([None, (16, 32)]),
+            "byteorder": st.sampled_from("<>"),
+            "bigtiff": st.booleans(),
+        }
+    ),
+)
+def test_rasters_are_read_as_gis_programs_save_them(count, dtype, planes, options):
+    values = noise((count, 40, 50), dtype)
+    laid_out = values.transpose(1, 2, 0) if planes == "contig" else values
+    options |= {"planarconfig": planes if count > 1 else None, "metadata": None}
+    data = tiff(laid_out.squeeze(), photometric="minisblack", **options)
+    np.testing.assert_array_equal(kept(data), values, strict=True)
+    assert measure(data) == decode(data).size == (50, 40)
+
+
+@pytest.mark.parametrize("count", [1, 4])
+@pytest.mark.parametrize(("dtype", "nodata"), [("i2", "-9999"), ("u2", "0"), ("f4", "-9999.9")])
+def test_the_nodata_value_is_a_gap(count, dtype, nodata):
+    values = np.tile(np.arange(1, 51, dtype=dtype), (count, 40, 1))
+    values[:, :10] = float(nodata)
+    tags = [(rasters.GDAL_NODATA, "s", 0, nodata)]
+    data = tiff(values.squeeze(), photometric="minisblack", extratags=tags)
+    np.testing.assert_array_equal(kept(data), np.where(values > 0, values, np.nan))
+    assert np.asarray(decode(data))[[0, 20, 20], [0, 0, 25], 0].tolist() == [255, 0, 130]
+
+
+def test_scattered_gaps_do_not_spread_when_a_raster_is_scaled_down():
+    values = np.full((2, 480, 480), 7, "f4")
+    values[:, ::9, ::9] = values[:, :100] = np.nan
+    smaller = kept(LAYOUTS["planar"](values))
+    assert np.isnan(smaller[:, :9]).all()
+    np.testing.assert_allclose(smaller[:, 10:], 7, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("count", "dtype"), [(1, "f4"), (2, "u1"), (3, "u1"), (3, "u2")])
+def test_exported_bands_become_the_same_raster_again(count, dtype):
+    values = noise((count, 40, 50), dtype)
+    npz = rasters.to_npz(values, 48)
+    np.testing.assert_array_equal(kept(rasters.npz_to_tiff(npz)), values, strict=True)
+    with pytest.raises(UnreadableError, match="no readable bands"):
+        rasters.npz_to_tiff(npz[:-30])
 
 
 def test_deep_grey_is_kept_from_png_and_lzw_and_colour_with_infrared_has_four_bands():
@@ -61,6 +107,9 @@ def test_deep_grey_is_kept_from_png_and_lzw_and_colour_with_infrared_has_four_ba
     data = tiff(four, photometric="rgb", extrasamples=["unspecified"])
     np.testing.assert_array_equal(kept(data), four.transpose(2, 0, 1))
     np.testing.assert_array_equal(decode(data), four[:, :, :3])
+    geo_keys = [(34735, "H", 4, (1, 1, 0, 0))]
+    data = tiff(four, photometric="rgb", extrasamples=["unassalpha"], extratags=geo_keys)
+    np.testing.assert_array_equal(kept(data), four.transpose(2, 0, 1))
 
 
 def test_ordinary_pictures_and_scans_need_nothing_beside_their_jpeg():
@@ -90,9 +139,8 @@ def test_gaps_are_white_and_do_not_darken_the_rest():
 def test_rasters_past_a_limit_or_in_an_unread_compression_are_refused_from_the_header():
     many = LAYOUTS["planar"](np.zeros((513, 2, 2), "u2"))
     large = LAYOUTS["planar"](np.zeros((5, 4000, 4000), "u1"))
-    deflated = LAYOUTS["planar"](np.zeros((5, 8, 8), "u2"))
-    lzw = deflated.replace(b"\3\1\3\0\1\0\0\0\x08", b"\3\1\3\0\1\0\0\0\5")
-    for data, reason in ((many, "513 bands"), (large, "256 MB"), (lzw, "LZW; save it with")):
+    lerc = tiff(np.zeros((5, 8, 8), "u2"), photometric="minisblack", compression="lerc")
+    for data, reason in ((many, "513 bands"), (large, "256 MB"), (lerc, "LERC; save it with")):
         with pytest.raises(UnreadableError, match=reason):
             measure(data)
 
