@@ -21,7 +21,8 @@ def tune_backbone(
         pairs, validation = (alike_pairs(one, alike) for one in both)
         if lack := shortage(pairs, validation, settings):
             return FineTuned(summary=f"too few posts have two {alike} to fine-tune on ({lack})")
-        return fine_tune(source, "image", pairs, validation, settings, checkpoints)
+        tuned = fine_tune(source, "image", pairs, validation, settings, checkpoints)
+        return tuned._replace(keys=both[0].keys)
     for kind in (kind for kind in splits.by_kind if kind in ("image", "video")):
         pairs, validation = splits.load(backbone, "val", most, kind)
         if not shortage(pairs, validation, settings):

@@ -1,6 +1,7 @@
 """The result of fine-tuning the backbone. Unlike the fine-tuning itself, it needs no torch."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from corpus.digests import sha256
@@ -12,6 +13,7 @@ from modeling.curves import Curves
 from modeling.weights import Backbone, unpack_fine_tuning
 
 FINE_TUNED = "fine_tuned.safetensors"
+KEYS = "keys.json"
 
 
 class FineTuned(NamedTuple):
@@ -19,6 +21,8 @@ class FineTuned(NamedTuple):
     """Those that differ from the pretrained backbone's."""
     summary: str = ""
     curves: Curves = Curves()
+    keys: Sequence[str] = ()
+    """Of its posts and media, where those may be others than the rest of the model's."""
 
     def applied_to(self, backbone: Backbone) -> Backbone:
         """Ready to load."""
@@ -35,11 +39,12 @@ def made_once(store: Store, name: str, make: Callable[[], FineTuned]) -> FineTun
     try:
         unit = units["result"]
         weights = unit.read(FINE_TUNED) or None
-        details = unit.manifest.details
-        return FineTuned(weights, details["summary"], Curves(*details["curves"]))
+        details, keys = unit.manifest.details, json.loads(unit.read(KEYS))
+        return FineTuned(weights, details["summary"], Curves(*details["curves"]), keys)
     except WorkspaceError:  # it is not there, or is damaged
         units.delete("result")
     made = make()
     details = {"summary": made.summary, "curves": made.curves}
-    units.commit("result", {FINE_TUNED: made.weights or b""}, details=details)
+    files = {FINE_TUNED: made.weights or b"", KEYS: json.dumps(made.keys).encode()}
+    units.commit("result", files, details=details)
     return made

@@ -209,20 +209,26 @@ def reencoded(
 ) -> Pairs:
     """With the encoder's present vectors of the inputs of those types."""
 
-    def vectors(side: Sequence[Original], cached: Floats) -> Floats:
+    def parts(side: Sequence[Original], cached: Floats) -> Floats:
+        """A matrix for each original, with a row for each of its inputs."""
         inputs: list[Any] = inputs_in(side)
         if not (inputs and isinstance(inputs[0], changing)):
             return cached
         is_text = isinstance(inputs[0], Text)
-        parts = encoder.texts(inputs) if is_text else encoder.images(map(Picture.read, inputs))
-        return normalise(parts.reshape(len(side), -1, parts.shape[1]).mean(axis=1))
+        rows = encoder.texts(inputs) if is_text else encoder.images(map(Picture.read, inputs))
+        return rows.reshape(len(side), -1, rows.shape[1])
 
     texts, images = pairs.texts, pairs.images
     writing, written = np.zeros_like(images.vectors), np.flatnonzero(images.has_terms)
-    writing[written] = vectors([originals.writing[row] for row in written], writing[written])
-    texts = replace(texts, vectors=vectors(originals.texts, texts.vectors))
-    images = replace(images, vectors=vectors(originals.images, images.vectors), frames=None)
-    return replace(pairs, texts=texts, images=replace(images, writing=writing))
+    shown = [originals.writing[row] for row in written]
+    writing[written] = parts(shown, writing[written, None])[:, 0]
+    texts = replace(texts, vectors=parts(originals.texts, texts.vectors[:, None])[:, 0])
+    # Videos keep their frames, by which a model knows to weigh their writing as a video's.
+    is_video = images.frames is not None
+    cached = images.vectors[:, None] if images.frames is None else images.frames
+    frames = parts(originals.images, cached)
+    images = replace(images, vectors=normalise(frames.mean(axis=1)), writing=writing)
+    return replace(pairs, texts=texts, images=replace(images, frames=frames if is_video else None))
 
 
 def _measure_by_itself(validation: Pairs, settings: TrainSettings) -> Metrics:

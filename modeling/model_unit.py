@@ -107,7 +107,7 @@ def commit_model(
 ) -> None:
     """`inherited` is what the model that it started from was fitted on."""
     keys = {key for one in fitted.values() for key in one.keys}.union(inherited)
-    keys.update(transition.keys if transition else ())
+    keys.update(*(part.keys for part in (fine_tuned, transition) if part))
     files = {FITTED_ON: json.dumps(sorted(keys)).encode(), CARD: to_markdown(name, card).encode()}
     trainings = {str(kind): one.curves for kind, one in fitted.items()}
     if fine_tuned:

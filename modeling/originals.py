@@ -23,8 +23,7 @@ class Picture:
     view: int | None = None
 
     def read(self) -> Image.Image:
-        key, offset, size = self.part
-        image = decode(self.shard.read_parts(TARS[self.kind], {key: (offset, size)})[key])
+        image, key = decode(self.part.read(self.shard, TARS[self.kind])), self.part.sha256
         return image if self.view is None else augment_image(image, random_for(key, self.view))
 
 
@@ -50,16 +49,12 @@ class Originals:
                 if row["key"] in found:
                     found[row["key"]] = (Text(row["title"], row["body"]),)
             parts = shard.clips(kind)
-            columns = ["sha256", "jpeg_sha256", "offset", "size"]
-            for row in shard.images.select(columns).to_pylist() if kind == "image" else ():
-                if (key := row["sha256"]) in found:
-                    parts[key] = [Part(row["jpeg_sha256"], row["offset"], row["size"])]
-            media = shard.images if kind == "image" else shard.videos
-            for row in media.select(["sha256", "ocr"]).to_pylist():
-                if row["sha256"] in found:
-                    writing[row["sha256"]] = (Text("", row["ocr"] or ""),)
+            if kind == "image":
+                parts = {key: [part] for key, part in shard.pictures(kind).items()}
+            read = shard.writing
             for key in parts.keys() & found.keys():
                 found[key] = tuple(Picture(shard.unit, kind, part) for part in parts[key])
+                writing[key] = (Text("", read[key] or ""),)
         return cls(
             [found[key] for key in pairs.text_keys],
             [found[key] for key in pairs.image_keys],

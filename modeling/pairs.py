@@ -100,6 +100,11 @@ class Pairs:
         of_texts = _marked(texts, groups, (len(self.texts), count))
         return of_texts @ _marked(groups, images, (count, len(self.images)))
 
+    @property
+    def keys(self) -> list[str]:
+        """Those by which `forget` names its posts and their media."""
+        return [*(entry.id for entry in self.entries), *self.image_keys]
+
     def paired(self) -> "Pairs":
         """The other posts count only for the statistics, and need no views."""
         return self.only([entry for entry in self.entries if entry.positives])

@@ -217,8 +217,7 @@ class Training:
             ),
             validation_pairs=len(validation.links),
         )
-        keys = {*(entry.id for entry in pairs.entries), *pairs.image_keys}
-        return Fitted(model, untrained, outcome, keys, curves)
+        return Fitted(model, untrained, outcome, pairs.keys, curves)
 
     def _passes_gate(self, card: Card) -> bool:
         """For no kind worse than the untrained model or the one in use. A first model passes."""

@@ -16,7 +16,7 @@ from corpus.workspace import Workspace
 from modeling.batching import Batches
 from modeling.encoder import load_encoder, tuned_folder
 from modeling.fine_tuned import FINE_TUNED, FineTuned
-from modeling.fine_tuning import FineTuner, Material
+from modeling.fine_tuning import FineTuner, Material, reencoded
 from modeling.learner import Candidate, Learner
 from modeling.machine_copies import collect_garbage_and_copies
 from modeling.metrics import measure
@@ -128,13 +128,12 @@ def test_fine_tuning_starts_at_the_loss_and_recall_of_the_cached_features(frozen
     backbone, shards = read_card(live(workspace)).backbone, workspace.snapshot().shards
     pairs, _ = Splits(workspace, shards).load(backbone, "val", 12, kind)
     originals = Originals.of(pairs, kind, workspace.shards, shards)
-    if kind == "image":  # as if every other one showed a text
-        rows = np.arange(12) % 3
-        terms = from_counts([{row: 1} if row % 2 else {} for row in range(12)])
-        pairs = replace(
-            pairs, images=replace(pairs.images, terms=terms, writing=pairs.texts.vectors[rows])
-        )
-        originals = replace(originals, writing=[originals.texts[row] for row in rows])
+    rows = np.arange(12) % 3  # as if every other one showed a text
+    terms = from_counts([{row: 1} if row % 2 else {} for row in range(12)])
+    pairs = replace(
+        pairs, images=replace(pairs.images, terms=terms, writing=pairs.texts.vectors[rows])
+    )
+    originals = replace(originals, writing=[originals.texts[row] for row in rows])
     untrained = Model.fit(pairs.texts, pairs.images)
     start, batches = (
         Candidate(0, untrained, measure(untrained, pairs)),
@@ -142,6 +141,8 @@ def test_fine_tuning_starts_at_the_loss_and_recall_of_the_cached_features(frozen
     )
     tuner = FineTuner(Material(backbone, originals, originals), start, settings, CPU)
     assert tuner._measure(pairs).mean_recall == start.validation.mean_recall
+    again = reencoded(pairs, originals, tuner.towers.encoder, (Text, Picture))
+    assert Model.fit(again.texts, again.images).fusion == pytest.approx(untrained.fusion, abs=1e-4)
     assert tuner.descend(batches) == pytest.approx(
         Learner(start, settings, CPU).descend(batches), rel=1e-3
     )
@@ -300,7 +301,8 @@ def test_a_network_that_starts_from_a_model_scores_as_it_does_even_in_training()
     untrained = Model.fit(pairs.texts, pairs.images)
     start = Candidate(0, untrained, measure(untrained, pairs))
     network = Learner(start, settings, CPU, earlier).network
-    exported = network.export()
+    # A text borrows from the references, and those are not handed on.
+    exported, earlier = (replace(one, corrections=False) for one in (network.export(), earlier))
     for items in (pairs.texts, pairs.images):
         np.testing.assert_allclose(
             exported.project(items).vectors, earlier.project(items).vectors, atol=1e-5

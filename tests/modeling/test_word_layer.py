@@ -19,11 +19,12 @@ from modeling.model_unit import backbone_of, read_card, read_model
 from modeling.originals import Originals
 from modeling.torch_engine import TorchEngine
 from modeling.weights import backbone_folder, find_backbone, find_word_model
-from modeling.word_layer import WordModel
+from modeling.word_layer import WordModel, load_word_model
 from retrieval.request import Request
 from retrieval.search import Searcher
 from tests.modeling.test_examples import EXAMPLES, PITCHES, coloured, live
 from tests.modeling.test_fine_tuning import CPU, copy_of, own_machine_cache  # noqa: F401
+from tests.modeling.test_resume import Interrupted, watching
 from tests.parts import changed, run_steps, write_table
 
 
@@ -92,6 +93,21 @@ def test_the_original_scheme_trains_only_the_layer_and_is_searched_on_another_ma
     searcher = Searcher(copy_of(workspace, tmp_path / "moved"), automatic)
     found = searcher.by_texts([name * 8 for name in PITCHES], Request(k=1))
     assert [names[hits[0].sha256] for hits in found] == list(PITCHES)
+
+
+def test_an_interrupted_training_of_the_layer_ends_with_the_very_same_weights(
+    original, built, workspace, tmp_path
+):
+    settings = changed(original, "train", fine_tune_epochs=10, patience=10, checkpoint_interval=0)
+    run_steps(workspace, settings, [coloured(tmp_path, "image")[0]], ["import_", "prepare"])
+    with pytest.raises(Interrupted), watching(stop_after=1):
+        run_steps(workspace, settings, names=["train"])
+    load_word_model.cache_clear()  # as in a new process
+    with watching() as watcher:
+        run_steps(workspace, settings, names=["train"])
+    assert "training resumes in epoch 1, after batch 1 of 2" in watcher.notes
+    resumed = workspace.models[workspace.snapshot().trained]
+    assert resumed.manifest.files == live(built[0]).manifest.files
 
 
 def test_a_later_model_goes_on_from_the_layer_and_keeps_it(original, built, tmp_path):
