@@ -26,6 +26,7 @@ from corpus.words import segment
 TUPLES = "tuples.tar"
 TARS: dict[Kind, str] = {"image": TUPLES, **{kind: f"{kind}.tar" for kind in OTHER_KINDS}}
 SUFFIXES = {"video": "{:02}.jpg", "audio": "wav", "image_b": "jpg"}
+SCREENED: tuple[Kind, ...] = ("image", "video", "image_b")
 BANDS_TAR, BANDS = "bands.tar", "bands.parquet"
 TRACKS_TAR, VIDEOS = "tracks.tar", "videos.parquet"
 TEXTS = "texts.parquet"
@@ -99,7 +100,7 @@ def join_lines(lines: Iterable[Line]) -> str:
     return "\n".join(line.text for line in lines)
 
 
-def screened_in(unit: Unit, kinds: Collection[Kind] = ("image", "video")) -> list[str]:
+def screened_in(unit: Unit, kinds: Collection[Kind] = SCREENED) -> list[str]:
     """The SHA-256s of the media in its posts that OCR reads."""
     media = read_parquet(unit, POSTS, ["media"])["media"].combine_chunks().flatten().to_pylist()
     return sorted({item["sha256"] for item in media if item["kind"] in kinds})

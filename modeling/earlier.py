@@ -1,13 +1,14 @@
 """The model that `train.start_from` names."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from corpus.errors import InputError
 from corpus.records import Kind
 from corpus.settings import TrainSettings
 from corpus.units import Units, find_by_prefix
 from modeling.fine_tuned import FINE_TUNED, FineTuned
-from modeling.model import Model
+from modeling.model import Aggregator, Model
 from modeling.model_unit import fitted_on, read_card, read_model
 from modeling.weights import Backbone
 
@@ -42,8 +43,13 @@ class Earlier:
         self._trained = {
             kind: read_model(unit, kind=kind)
             for kind, outcome in card.outcomes.items()
-            if outcome.epoch and (kind != "audio" or len(ears) == 1)
+            if outcome.epoch
         }
+        if len(ears) > 1:  # what it learned of sound holds only for its own audio encoder
+            self._trained.pop("audio", None)
+            if (video := self._trained.get("video")) and video.aggregator:
+                deaf = Aggregator(video.aggregator.attention)
+                self._trained["video"] = replace(video, aggregator=deaf)
 
     def model(self, kind: Kind, fine_tuned: FineTuned) -> Model | None:
         """Its transfer modules fit only the features that they were trained on."""

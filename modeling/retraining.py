@@ -67,9 +67,14 @@ def reasons_to_train(
     new_kinds = set(CLIPS).intersection(clips) - last.clips.keys()
     reasons += [f"there is {kind} now" for kind in sorted(new_kinds)]
     reasons += ["tuwen's training changed"] * (last.version != VERSION)
-    what, now, then = (
-        ("pairs", size.pairs, last.pairs) if size.pairs else ("posts", size.posts, last.posts)
-    )
-    if now > then and now - then >= then * settings.retrain_growth:
-        reasons.append(f"the {what} have grown from {then} to {now}")
-    return reasons
+    if settings.method == "transition" and size.posts > last.posts:
+        is_untried = not (last.transition and last.transition.validation)
+        reasons += ["image_b had too few matches, and there are new posts"] * is_untried
+    # What these train on, such as an image that has only a label, need not count as a pair.
+    by_posts = not size.pairs or settings.method == "transition" or settings.fine_tune_on != "pairs"
+    growth = [("pairs", size.pairs, last.pairs)] + [("posts", size.posts, last.posts)] * by_posts
+    return reasons + [
+        f"the {what} have grown from {then} to {now}"
+        for what, now, then in growth
+        if now > then and now - then >= then * settings.retrain_growth
+    ]

@@ -8,6 +8,7 @@ from typing import IO, NamedTuple
 
 from corpus.errors import UnreadableError
 from corpus.logins import without_credentials
+from corpus.rasters import npz_to_tiff
 from corpus.records import Kind, Media
 from pipelines.importing import kinds
 from pipelines.importing.stored import StoredMedia
@@ -18,12 +19,15 @@ class Span(NamedTuple):
     offset: int
     size: int
     is_base64: bool = False
+    is_npz: bool = False
 
     def read(self, limit: int) -> bytes:
         kinds.check_size(self.size * 3 // 4 if self.is_base64 else self.size, limit)
         with self.file.open("rb") as file:
             file.seek(self.offset)
             data = file.read(self.size)
+        if self.is_npz:
+            return npz_to_tiff(data)
         return _from_base64(data) if self.is_base64 else data
 
 

@@ -31,7 +31,12 @@ POST_FIELDS = ("url", "title", "texts", "author", "published", "label", "split")
 
 def read(paths: Sequence[Path], source: Source) -> Iterator[Row]:
     columns = Columns(paths[0].name if len(paths) == 1 else "the shards", source.columns)
-    yield from _whole_posts(_rows(paths, source, columns))
+    is_second = {path: path.name.startswith("image_b-") for path in paths}
+    firsts, seconds = (
+        _whole_posts(_rows([path for path in paths if is_second[path] == side], source, columns))
+        for side in (False, True)
+    )
+    yield from _both_sides(firsts, seconds)
     columns.finish()
 
 
@@ -103,7 +108,10 @@ def _row(where: str, place: str, members: Members, source: Source, columns: Colu
     fields = _fields(members)
     original, former_id = fields.get("sha256"), None
     kind: Kind = "image_b" if "image_b_url" in fields else "image"
+    contents = {suffix: members[suffix] for suffix in suffixes}
     if fields.keys() >= OWN_FIELDS | {f"{kind}_url"}:
+        if ".npz" in members:  # its JPEG is only a picture of these
+            contents = {".npz": members[".npz"]._replace(is_npz=True)}
         address, former_id = fields[f"{kind}_url"], str(fields["id"])
         fields = {name: fields.get(name) for name in POST_FIELDS}
         fields["text"] = fields.pop("texts")
@@ -119,8 +127,8 @@ def _row(where: str, place: str, members: Members, source: Source, columns: Colu
     cells = {column: values for column, values in filled.items() if column not in KINDS}
     url = address if isinstance(address, str) and is_url(address) else None
     images = tuple(
-        Embedded(url or place + suffix, members[suffix], str(original or ""), kind)
-        for suffix in suffixes
+        Embedded(url or place + suffix, content, str(original or ""), kind)
+        for suffix, content in contents.items()
     )
     return Row(where, cells, embedded=images, former_id=former_id)
 
@@ -157,3 +165,15 @@ def _whole_posts(rows: Iterable[Row]) -> Iterator[Row]:
         else:
             parts = list(group)
             yield parts[0]._replace(embedded=tuple(i for row in parts for i in row.embedded))
+
+
+def _both_sides(firsts: Iterable[Row], seconds: Iterable[Row]) -> Iterator[Row]:
+    """An export has a post's `image_b` in other tars than its images. Their bytes stay there."""
+    waiting: dict[str | None, Row] = {}
+    for row in seconds:
+        if row.former_id is None or waiting.setdefault(row.former_id, row) is not row:
+            yield row
+    for row in firsts:
+        second = waiting.pop(row.former_id, None)
+        yield row._replace(embedded=row.embedded + second.embedded) if second else row
+    yield from waiting.values()

@@ -7,19 +7,20 @@ import pytest
 import torch
 from PIL import Image
 
+from corpus.records import url_id
 from corpus.settings import load_settings
 from corpus.workspace import Workspace
 from modeling.alike_pairs import alike_pairs
 from modeling.encoder import load_encoder
 from modeling.methods.multiview import Multiview
-from modeling.model_unit import backbone_of, read_card
+from modeling.model_unit import backbone_of, fitted_on, read_card
 from modeling.weights import find_backbone
 from retrieval.request import Request
 from retrieval.search import Searcher
 from tests.modeling.features import make_pairs
 from tests.modeling.test_examples import EXAMPLES, live
 from tests.modeling.test_fine_tuning import copy_of, own_machine_cache  # noqa: F401
-from tests.parts import COLOURS, changed, run_steps, write_table
+from tests.parts import COLOURS, captioned, changed, run_steps, write_table
 
 # No word is shared, so only the encoder can learn that a letter means a colour.
 LETTERS = dict(zip("uvwxyz", COLOURS, strict=True))
@@ -106,6 +107,23 @@ def test_a_text_that_two_posts_share_is_not_its_own_negative(
     run_steps(workspace, changed(settings, "train", fine_tune_on="images"), names=["train"])
     card = read_card(workspace.models[workspace.snapshot().trained])
     assert card.summary.startswith("too few posts have two images to fine-tune on")
+
+
+def test_posts_that_only_the_fine_tuning_saw_count_for_growth_and_for_forget(
+    tiny_flags, workspace, tmp_path
+):
+    flags = [*tiny_flags, "train.min_posts=2", "train.max_posts=2", "train.fine_tune_epochs=1"]
+    settings = load_settings(EXAMPLES / "text-pairs.toml", flags)
+    pictured = [row | {"split": "train"} for row in captioned(range(2))]
+    run_steps(workspace, settings, [write_table(tmp_path / "pictured.csv", pictured)])
+    rows = [
+        {"url": f"http://two.test/{n}", "text": f"{side}{n}", "split": "train" if n < 2 else "val"}
+        for n in range(7)
+        for side in "ab"
+    ]
+    run_steps(workspace, settings, [write_table(tmp_path / "texts.csv", rows)])
+    seen = fitted_on(workspace.models[workspace.snapshot().trained])
+    assert [n for n in range(7) if url_id(f"http://two.test/{n}") in seen] == [0, 1]
 
 
 def test_a_posts_distinct_texts_are_dealt_to_two_sides_whatever_its_judgement():

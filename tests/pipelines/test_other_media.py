@@ -39,11 +39,11 @@ def test_undecodable_clips_and_second_images_are_kept_and_exported_but_not_taken
     assert status.other_media == {"audio": 1, "image_b": 2, "video": 1}
     assert corpus_size(workspace.shards, workspace.snapshot().shards).pairs == 5
     (cache,) = caches_in(workspace.store, OCR)
-    assert cache.locate(stored).keys() == {image.sha256, video.sha256}
+    assert cache.locate(stored).keys() == stored.keys() - {sha256(FILES["s.wav"])}
     assert {(hit.url, hit.sha256) for hit in searchable(workspace, settings)} == {
         ("http://s/1", image.sha256),
         ("http://s/2", None),
-        ("s.wav", None),
+        (None, None),
     }
     records = {record["url"]: record for record in post_records(workspace, workspace.snapshot())}
     assert records["http://s/1"]["images"] == [{"url": "a.jpg", "sha256": image.sha256}]

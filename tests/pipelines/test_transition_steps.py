@@ -10,12 +10,15 @@ import pytest
 import webdataset
 from PIL import Image
 
+from corpus.batches import Pack
 from corpus.digests import sha256
 from corpus.errors import InputError
 from corpus.garbage import collect_garbage
 from corpus.media import to_shard_bands
+from corpus.posts import read_posts
 from corpus.rasters import read_raster
 from corpus.settings import load_settings
+from corpus.shards import Shard
 from corpus.verification import verify
 from corpus.workspace import Workspace
 from modeling.model_unit import CARD, read_card
@@ -155,8 +158,41 @@ def test_exported_shards_have_every_band(built, workspace, settings, tmp_path):
         original = read_raster(originals.pop(sample["json"]["sha256"]))
         np.testing.assert_array_equal(sample["npz"]["bands"], original, strict=True)
     assert not originals
-    run_steps(workspace, settings, [tmp_path / "out"], ["import_"])
+    run_steps(workspace, settings, [tmp_path / "out"], ["import_", "prepare"])
     assert read_status(workspace, settings).other_media == {"image_b": 3}
+    exported, again = (
+        {
+            part.sha256
+            for name in one.snapshot().shards
+            for _, part in Shard(one.shards[name]).bands.values()
+        }
+        for one in (built, workspace)
+    )
+    assert len(again & exported) == 6
+
+
+def test_an_export_gives_back_the_two_sides_as_one_post(workspace, settings, tmp_path):
+    rows = [
+        {
+            "image": stored(tmp_path, f"a{n}", first(n, 0)),
+            "image_b": stored(tmp_path, f"b{n}", second(n, 0)),
+        }
+        for n in range(3)
+    ]
+    run_steps(workspace, settings, [write_table(tmp_path / "t.csv", rows)], ["import_", "prepare"])
+    export_shards(workspace, settings, Choice(), tmp_path / "out")
+    run_steps(
+        again := Workspace(str(tmp_path / "again")), settings, [tmp_path / "out"], ["import_"]
+    )
+    (batch,) = (again.batches[name] for name in again.snapshot().batches)
+    levels = [
+        [
+            round(read_raster(Pack(batch).read([m.sha256])[m.sha256]).mean() / 1000)
+            for m in post.media
+        ]
+        for post in read_posts(batch)
+    ]
+    assert sorted(levels) == [[5, 5], [6, 6], [7, 7]]
 
 
 def test_a_backfill_adds_tiles_and_sets_aside_those_with_other_bands(copy, settings, tmp_path):
@@ -188,6 +224,27 @@ def test_a_forgotten_tile_leaves_no_trace_and_flags_the_model(copy, settings):
     for find in ("images", "image_b"):
         hits = searcher.by_image_b(second(0, 99), Request(find=find, k=99))
         assert (len(hits), labels(hits)[:5]) == (17, [0] * 5)
+
+
+def test_a_run_trains_when_only_the_first_side_has_grown_or_matches_were_too_few(
+    workspace, settings, tmp_path
+):
+    def run(name, kind, make, seeds):
+        rows = [
+            {kind: stored(tmp_path, f"{n}-{kind}{seed}", make(n, seed)), "label": n, "split": split}
+            for n in range(3)
+            for seed in seeds
+            for split in [SPLITS[seed % 6]]
+        ]
+        run_steps(
+            workspace, changed(settings, "train", epochs=1), [write_table(tmp_path / name, rows)]
+        )
+        return read_card(workspace.models[workspace.snapshot().trained]).transition.training_pairs
+
+    assert run("a.csv", "image", first, range(6)) == 0
+    assert run("b.csv", "image_b", second, [0, 1, 2, 3, 6, 7]) == 0
+    assert run("val.csv", "image_b", second, [4]) == 30
+    assert run("more.csv", "image", first, range(6, 10)) == 42
 
 
 def test_a_worse_model_is_refused_and_a_rollback_undoes_its_promotion(copy, settings):

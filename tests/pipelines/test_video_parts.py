@@ -10,7 +10,10 @@ from corpus.digests import sha256
 from corpus.errors import ModelUnavailableError
 from corpus.marks import Marks
 from corpus.settings import load_settings
+from corpus.shards import Shard
 from corpus.workspace import Workspace
+from modeling.earlier import Earlier
+from modeling.fine_tuned import FineTuned
 from modeling.model_unit import UNTRAINED, read_card, read_model
 from modeling.originals import Originals
 from modeling.pairs import Splits
@@ -19,7 +22,7 @@ from retrieval.request import Request
 from retrieval.search import Searcher
 from tests.clips import make_tiny_whisper, plain, video
 from tests.modeling.test_examples import PITCHES, live
-from tests.parts import changed, files_holding, run_steps, searchable, write_table
+from tests.parts import changed, encode, files_holding, run_steps, searchable, write_table
 from tuwen.forget import forget
 from tuwen.held import release, save_for_review
 from tuwen.status import read_status
@@ -27,13 +30,14 @@ from tuwen.status import read_status
 MOBILE = "13800138000"
 
 
-def slides(*lines):
-    def slide(line):
-        image = Image.new("RGB", (320, 96), "white")
-        ImageDraw.Draw(image).text((20, 30), line, "black", ImageFont.load_default(32))
-        return np.asarray(image)
+def slide(line):
+    image = Image.new("RGB", (320, 96), "white")
+    ImageDraw.Draw(image).text((20, 30), line, "black", ImageFont.load_default(32))
+    return image
 
-    return video([slide(line) for line in lines], qmax="2")
+
+def slides(*lines):
+    return video([np.asarray(slide(line)) for line in lines], qmax="2")
 
 
 FILMS = {
@@ -101,6 +105,19 @@ def test_a_forgotten_phrase_takes_the_video_that_shows_it(copy, reading):
     assert {hit.ocr for hit in searchable(copy, reading, "videos")} == {"football final", ""}
 
 
+def test_a_second_image_is_held_and_forgotten_for_its_writing(workspace, reading, tmp_path):
+    files = {line: encode(slide(line)) for line in (MOBILE, "quantum lecture", "football")}
+    for number, data in enumerate(files.values()):
+        (tmp_path / f"{number}.png").write_bytes(data)
+    rows = [{"image_b": f"{number}.png", "text": "图片"} for number in range(3)]
+    run_steps(workspace, reading, [write_table(tmp_path / "b.csv", rows)], ["import_", "prepare"])
+    assert [held.sha256 for held in read_status(workspace, reading).held] == [sha256(files[MOBILE])]
+    forget(workspace, reading, Marks.naming(phrases=["quantum lecture"]), None)
+    assert files_holding(workspace, MOBILE, "quantum", files["quantum lecture"]) == []
+    (shard,) = (Shard(workspace.shards[name]) for name in workspace.snapshot().shards)
+    assert shard.checksums("image_b") == [sha256(files["football"])]
+
+
 def test_sound_tracks_tell_videos_apart_once_trained_and_need_whisper_only_then(
     workspace, settings, tmp_path
 ):
@@ -131,6 +148,14 @@ def test_sound_tracks_tell_videos_apart_once_trained_and_need_whisper_only_then(
     pairs, _ = Splits(workspace, workspace.snapshot().shards).load(backbone, "val", 99, "video")
     untrained = read_model(live(workspace), UNTRAINED, "video").project(pairs.images).vectors
     assert np.ptp(untrained, axis=0).max() < 1e-5
+
+    onward = changed(settings, "train", start_from=live(workspace).name).train
+    for audio in (backbone.audio, find_backbone(settings.backbone)):
+        earlier = Earlier(
+            workspace.models, backbone.model_copy(update={"audio": audio}), onward, ()
+        )
+        inherited = earlier.model("video", FineTuned()).aggregator.sound_weight
+        assert (inherited is not None) == (audio == backbone.audio)
 
     run_steps(workspace, changed(settings, "media", sound_tracks=False))
     assert read_card(workspace.models[workspace.snapshot().trained]).backbone.audio is None
