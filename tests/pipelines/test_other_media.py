@@ -43,7 +43,7 @@ def test_undecodable_clips_and_second_images_are_kept_and_exported_but_not_taken
     assert {(hit.url, hit.sha256) for hit in searchable(workspace, settings)} == {
         ("http://s/1", image.sha256),
         ("http://s/2", None),
-        (None, None),
+        ("s.wav", None),
     }
     records = {record["url"]: record for record in post_records(workspace, workspace.snapshot())}
     assert records["http://s/1"]["images"] == [{"url": "a.jpg", "sha256": image.sha256}]
