@@ -1,5 +1,9 @@
-"""Short captions: `tuwen run` on Flickr8k-CN, then the live model on the official test split."""
+"""Short captions: `tuwen run` on Flickr8k-CN, then the live model on the official test split.
 
+An argument names a workspace to keep, which saves the reading and encoding on the next run.
+"""
+
+import sys
 from tempfile import TemporaryDirectory
 
 from benchmarks.command import tuwen
@@ -9,7 +13,8 @@ from modeling.evaluation import Evaluation
 
 
 def main() -> None:
-    with TemporaryDirectory() as workspace:
+    with TemporaryDirectory() as folder:
+        workspace = sys.argv[1] if sys.argv[1:] else folder
         tuwen("run", data_set("flickr8k-cn") / "pairs.csv", "-w", workspace)
         evaluation = Evaluation.model_validate(tuwen("evaluate", "-w", workspace))
     print(f"{evaluation.posts} test images")
