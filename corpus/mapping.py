@@ -64,10 +64,12 @@ def _map_local(path: str, checksum: str) -> mmap.mmap | None:
     with suppress(OSError), Path(path).open("rb") as source:
         facts = os.fstat(source.fileno())
         state = digest(checksum, facts.st_ino, facts.st_size, facts.st_ctime_ns)
-        checked = cache_folder("checked") / state
-        if checked.exists() or hashlib.file_digest(source, "sha256").hexdigest() == checksum:
-            with suppress(OSError):  # with a read-only cache, it is checked each time
-                checked.touch()
+        with suppress(OSError):  # without a cache folder, it is checked each time
+            if (cache_folder("checked") / state).exists():
+                return _map(source.fileno())
+        if hashlib.file_digest(source, "sha256").hexdigest() == checksum:
+            with suppress(OSError):
+                (cache_folder("checked") / state).touch()
             return _map(source.fileno())
     return None
 

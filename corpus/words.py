@@ -18,6 +18,9 @@ TERM_IDS = 1 << 62
 TITLE_WEIGHT = 3
 HAN_PAIR = re.compile(r"(?=([\u3400-\u9fff]{2}))")
 HAS_LETTER = re.compile(r"[^\W_]")
+ENGLISH_FILLERS = frozenset(
+    ["a", "an", "and", "at", "by", "for", "from", "in", "is", "of", "on", "or", "the", "to", "with"]
+)
 
 
 class Segmented(NamedTuple):
@@ -38,6 +41,13 @@ def segment(text: Text, dictionary: str = "") -> Segmented:
         for term, count in Counter([*found, *(f" {pair}" for pair in pairs)]).items():
             terms[_term_id(term)] += count * weight
     return Segmented(words, dict(terms))
+
+
+def query_terms(query: str, dictionary: str) -> dict[int, int]:
+    """Without English fillers, which in a Chinese corpus are rare enough to outweigh the rest."""
+    words = query.split()
+    kept = [word for word in words if fold(word) not in ENGLISH_FILLERS or word.isupper()]
+    return segment(Text("", " ".join(kept or words)), dictionary).terms
 
 
 def cut(text: str) -> list[str]:

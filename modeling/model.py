@@ -16,6 +16,7 @@ from modeling.terms import Idf
 REFERENCES = 1024
 TEMPERATURE = 0.06
 BORROWED = 0.6
+COVERAGE = 0.5
 # Measured on very few items, a statistic mostly penalises those items, so it is pulled to zero.
 HUB_PRIOR = 20
 MEAN_PRIOR = 4
@@ -150,17 +151,20 @@ class Model:
 
     def match(self, query: Items, found: Comparison) -> Floats:
         """The scores for one query, of either modality; zero is what an unrelated item gets."""
-        averages = self.averages
+        averages, is_text = self.averages, query.modality == "text"
+        brevity = 1 - self._fullness(query) if is_text else np.float32(0)
+        # A cosine makes little of a name in a long list, though it is all that was asked for.
+        covered = COVERAGE * brevity * found.coverage**2
         if query.modality == found.modality:
-            zero = averages.text_alike if found.modality == "text" else averages.image_alike
-            return fuse_alike(found.modality, found.vectors, found.lexical) - np.float32(zero)
+            zero = averages.text_alike if is_text else averages.image_alike
+            alike = fuse_alike(found.modality, found.vectors, found.lexical)
+            return np.asarray(alike + covered - zero, np.float32)
         # Hubness was measured against the corpus's texts. A poster that matches many long posts
         # has no such advantage with two keywords, so a shorter query is spared part of it.
-        is_text = query.modality == "text"
-        hubness = found.hubness * self._fullness(query) if is_text else found.hubness
+        hubness = (1 - brevity) * found.hubness
         term_counts = found.term_counts if is_text else query.term_counts
         fused = fuse(self.fusion, found.vectors, found.written, found.lexical, term_counts)
-        return np.asarray(fused - hubness - averages.across, np.float32)
+        return np.asarray(fused + covered - hubness - averages.across, np.float32)
 
     def _adapted(self, features: Items) -> Items:
         terms = self.idf.weigh(features.terms)

@@ -6,7 +6,7 @@ from corpus.errors import UnreadableError
 from corpus.media import decode, to_shard_jpeg
 from corpus.records import Kind, Text
 from corpus.settings import ShardSettings
-from corpus.words import segment
+from corpus.words import query_terms
 from modeling.encoder import Encoder
 from modeling.engine import Floats
 from modeling.items import Items
@@ -18,7 +18,7 @@ from modeling.transition import Transition
 
 def text_features(encoder: Encoder, queries: Sequence[str], dictionary: str) -> Items:
     texts = [Text("", query) for query in queries]
-    counts = [segment(text, dictionary).terms for text in texts]
+    counts = [query_terms(query, dictionary) for query in queries]
     return Items.features(encoder.texts(texts), from_counts(counts))
 
 

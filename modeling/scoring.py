@@ -34,6 +34,8 @@ class Comparison(NamedTuple):
     written: Floats
     """A text's vector with that of an image's writing, whichever of the two is the query."""
     lexical: Floats
+    coverage: Floats
+    """The share of the query's terms, by weight, that the item has."""
     term_counts: Floats
     hubness: Floats
 

@@ -1,6 +1,5 @@
 """Tell that two hits show one picture: resized, recompressed, brightened or slightly cropped."""
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -25,8 +24,8 @@ class Look:
         self.writing = writing
 
     @cached_property
-    def characters(self) -> Counter[str]:
-        return Counter(filter(str.isalnum, fold(self.writing or "")))
+    def lines(self) -> list[str]:
+        return ["".join(filter(str.isalnum, line)) for line in fold(self.writing or "").split("\n")]
 
 
 def miniatures(signatures: Sequence[bytes]) -> list[bytes]:
@@ -59,14 +58,15 @@ def _is_copy(one: Look, other: Look) -> bool:
     look = float(one.vector @ other.vector)
     if one.writing is None or other.writing is None:
         return look >= MIN_LOOK_WITHOUT_OCR
-    return look >= MIN_LOOK and _says_the_same(one.characters, other.characters)
+    return look >= MIN_LOOK and _says_the_same(one.lines, other.lines)
 
 
-def _says_the_same(one: Counter[str], other: Counter[str]) -> bool:
-    """A poor copy loses a little of its writing, but another name or number is another picture."""
-    less, more = sorted((one, other), key=len)
-    if not less.keys() <= more.keys():
+def _says_the_same(one: list[str], other: list[str]) -> bool:
+    """A poor copy loses a small line, but another name or number is another picture."""
+    if (whole := "".join(one)) == "".join(other):
+        return True
+    less, more = sorted((set(one), set(other)), key=len)
+    if not less <= more:
         return False
-    unread = (one - other) or (other - one)
-    is_little = unread.total() <= MAX_UNREAD * more.total()
-    return (one <= other or other <= one) and is_little and not any(map(str.isnumeric, unread))
+    unread = "".join(more - less)
+    return len(unread) <= MAX_UNREAD * len(whole) and not any(map(str.isnumeric, unread))

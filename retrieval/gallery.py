@@ -92,7 +92,8 @@ class Gallery:
         return Items(vectors, self._postings.terms(rows), self._hubness[rows], writing)
 
     def lexical(self, query: Items) -> Floats:
-        return self._postings.cosines(query.terms)
+        """As `Postings.overlap`."""
+        return self._postings.overlap(query.terms)
 
     def compare_all(self, queries: Items) -> Iterator[Comparison]:
         """Each query with every row, in one pass over the vectors."""
@@ -121,7 +122,7 @@ class Gallery:
     def _comparison(
         self, vectors: Floats, written: Floats, lexical: Floats, rows: Ints | slice
     ) -> Comparison:
-        own = (lexical, self._term_counts[rows], self._hubness[rows])
+        own = (lexical[0], lexical[1], self._term_counts[rows], self._hubness[rows])
         return Comparison("text" if self.name == "text" else "image", vectors, written, *own)
 
 

@@ -105,8 +105,8 @@ def _signals(found: Found, query: Queries) -> Iterator[tuple[str, float]]:
         assert gallery.name != "text"
         model, items = query[gallery.name]
         # The writing's share is what the score would lose if it shared nothing with the query.
-        nothing = np.zeros(1, np.float32)
-        unmatched = gallery.compare(items, nothing, np.array([row]))._replace(written=nothing)
+        nothing = np.zeros((2, 1), np.float32)
+        unmatched = gallery.compare(items, nothing, np.array([row]))._replace(written=nothing[0])
         (picture,) = model.match(items, unmatched).tolist()
         yield "picture", picture
         if unmatched.term_counts.any():

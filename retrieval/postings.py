@@ -36,10 +36,13 @@ class Postings:
         parts = (as_array(table["weights"]), as_array(table["rows"]), starts)
         self._matrix = sparse.csr_array(parts, (len(table), rows))
 
-    def cosines(self, query: Terms) -> Floats:
-        """Of one query with every row."""
+    def overlap(self, query: Terms) -> Floats:
+        """Of one query with every row: a row of cosines, and one of the query's share covered."""
         known = within(self._vocabulary, query)
-        return np.asarray(self._matrix[known.indices].T @ known.data, np.float32)
+        holders = self._matrix[known.indices].T
+        cosines = holders @ known.data
+        holders.data[:] = 1
+        return np.array([cosines, holders @ known.data**2], np.float32)
 
     def terms(self, rows: Ints) -> Terms:
         """It reads every posting."""

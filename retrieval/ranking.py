@@ -96,7 +96,7 @@ def _rank_roughly(
         model, items = query[part.space]
         rows = part.rows[links]
         distinct = np.unique(rows[rows != ABSENT])
-        exact = model.match(items, part.gallery.compare(items, own[distinct], distinct))
+        exact = model.match(items, part.gallery.compare(items, own[:, distinct], distinct))
         scores.append(_spread(exact, np.where(rows == ABSENT, ABSENT, distinct.searchsorted(rows))))
     return _best(scope, links, *_combine(scope, scores), count)
 

@@ -41,10 +41,8 @@ class Reader:
         return any(segment.galleries.get(space) for segment in self.segments)
 
     def hits(self, queries: Queries, request: Request) -> Iterator[list[Hit]]:
-        scopes, count = (
-            self.scopes(frozenset(queries), request.filters),
-            request.k + ROOM_FOR_COPIES,
-        )
+        scopes = self.scopes(frozenset(queries), request.filters)
+        count = request.k + ROOM_FOR_COPIES
         for row, ranked in enumerate(rank(scopes, queries, count, self._effort)):
             query = one_of(queries, row)
             best = self._distinct(scopes, query, ranked, count, request)

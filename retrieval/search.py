@@ -63,6 +63,7 @@ class Searcher:
             self._index = Reader(segments, model, effort)
             self._backbone = backbone_of(model, settings.backbone)
         self.snapshot = snapshot
+        self._loading = Lock()
 
     def is_current(self) -> bool:
         return (
@@ -176,7 +177,8 @@ class Searcher:
 
     def _encoder(self) -> Encoder:
         """A network that was trained from scratch needs none."""
-        return load_encoder(self._backbone, self._settings.backbone.engine, cores())
+        with self._loading:
+            return load_encoder(self._backbone, self._settings.backbone.engine, cores())
 
     def _text_features(self, texts: Sequence[str]) -> Iterator[Items]:
         if not all(text.strip() for text in texts):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from modeling import terms
-from modeling.engine import Ints
+from modeling.engine import Ints, normalise
 from modeling.items import Items
 from modeling.transition import OWN_SPACES, Space, kind_in
 from retrieval.ranking import Queries, Query, one_of, rank
@@ -80,20 +80,13 @@ def tune(index: Reader, target: float) -> tuple[int | None, dict[str, float]]:
 
 def _trials(index: Reader) -> Iterator[tuple[str, Trial]]:
     segments, models, transition = index.segments, index.models, index.transition
-
     trial = partial(Trial, index)
 
     def is_approximate(space: Space) -> bool:
         return any(space in s.galleries and s.galleries[space].listed for s in segments)
 
     texts, images = _sample(segments, None), _sample(segments, "image")
-    # A folder of posters has no texts but their writing.
-    if not texts and images and len(written := np.flatnonzero(images.items.has_terms)):
-        own = images.items[written]
-        assert own.writing is not None
-        texts = Sample(
-            images.segment, images.posts[written], Items.features(own.writing, own.terms)
-        )
+    texts = texts or (images and _stand_in_texts(images))
     finds = {kind: find for find, kind in FOUND.items()}
     asked = {("keywords", "posts"), ("images", "posts")}
     for find in [finds[kind_in(space)] for space in models if is_approximate(space)]:
@@ -123,6 +116,15 @@ def _sample(segments: Sequence[Segment], space: Space | None) -> Sample | None:
     links = np.flatnonzero((rows > ABSENT) & (rows < len(gallery)))
     links = np.random.default_rng(0).choice(links, min(QUERIES, len(links)), replace=False)
     return Sample(segment, posts[links], gallery.items(rows[links])) if len(links) else None
+
+
+def _stand_in_texts(images: Sample) -> Sample:
+    """Their writing or, for photos, vectors that are as far from them as a text's would be."""
+    own, random = images.items, np.random.default_rng(0)
+    assert own.writing is not None
+    noise = normalise(random.standard_normal((len(own), len(own)), np.float32) @ own.vectors)
+    vectors = np.where(own.has_terms[:, None], own.writing, normalise(own.vectors + 2 * noise))
+    return images._replace(items=Items.features(vectors, own.terms))
 
 
 def _keywords(texts: Sample) -> Sample:

@@ -194,6 +194,8 @@ def show_results(results: Iterable[Result]) -> None:
             _say(f"{place:>3}. {hit.score:5.2f}  {_short(hit.title or hit.excerpt, 50)}")
             for address in dict.fromkeys(filter(None, (hit.url, hit.image_url))):
                 _say(f"{'':12}{address}", "cyan")
+            if byline := " · ".join(map(str, filter(None, (hit.published, hit.author)))):
+                _say(f"{'':12}{_short(byline, 50)}", "dim")
             if hit.copies:
                 _say(f"{'':12}and {hit.copies} more of this picture", "dim")
             if hit.ocr:

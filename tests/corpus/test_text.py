@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from corpus.addresses import is_loopback, is_public
 from corpus.dates import find_date
 from corpus.records import Text
-from corpus.words import segment
+from corpus.words import query_terms, segment
 
 
 def terms(body, title=""):
@@ -73,3 +73,9 @@ def test_other_numbers_are_not_dates(text):
 def test_loopback_is_not_public(host):
     assert is_loopback(host)
     assert not is_public(host)
+
+
+def test_a_query_loses_its_english_fillers_unless_they_are_all_or_a_grade():
+    assert query_terms("a photo of The cat", "") == query_terms("photo cat", "")
+    assert len(query_terms("CCF A 类", "")) == 3
+    assert len(query_terms("to or", "")) == 2

@@ -72,8 +72,20 @@ def test_a_search_scores_a_whole_post_as_evaluation_does_and_spares_keywords_the
         expected = model.score(query, images) - model.averages.across + given_back
         vectors, written = query.vectors[0] @ images.vectors.T, query.vectors[0] @ images.writing.T
         lexical = cosines(query.terms, images.terms)[0]
-        found = Comparison("image", vectors, written, lexical, images.term_counts, images.hubness)
+        found = Comparison(
+            "image", vectors, written, lexical, 0 * lexical, images.term_counts, images.hubness
+        )
         np.testing.assert_allclose(model.match(query, found), expected[0], atol=1e-5)
+
+
+def test_keywords_gain_by_being_wholly_covered_and_a_whole_post_does_not():
+    pairs = make_pairs(30)
+    model, zero = Model.fit(pairs.texts, pairs.images), np.zeros(3, np.float32)
+    post = model.project(pairs.texts[:1])
+    found = Comparison("image", zero, zero, zero, np.array([0, 0.5, 1]), zero + 9, zero)
+    keywords = model.match(replace(post, terms=from_counts([{1: 1}])), found)
+    assert keywords - keywords[0] == pytest.approx([0, 0.1, 0.4])
+    assert np.ptp(model.match(post, found)) == 0
 
 
 def test_any_true_match_counts_and_ties_do_not():

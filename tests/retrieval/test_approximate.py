@@ -105,6 +105,13 @@ def test_the_index_tunes_itself_and_new_queries_reach_about_that_recall(large, s
     np.testing.assert_allclose(*zip(*shared, strict=True), atol=2e-4)
 
 
+def test_a_folder_of_photos_is_tuned_for_texts_too(workspace, settings, tmp_path):
+    run_steps(
+        workspace, settings, [write_table(tmp_path / "t.csv", [{"image": n} for n in range(250)])]
+    )
+    assert "texts→images" in contents(workspace).tuning.recalls
+
+
 def test_compression_hardly_moves_a_score(large, settings, monkeypatch, tmp_path):
     monkeypatch.setattr("retrieval.assembly.EXACT_ROWS", 10**6)
     monkeypatch.setattr("retrieval.index.VERSION", "other")
@@ -197,6 +204,7 @@ def test_postings_give_back_their_documents_and_their_products(rows, query):
     table = postings_table(*(pa.chunked_array([lists]) for lists in terms.to_lists(matrix)))
     postings = Postings(table.combine_chunks(), len(rows))
     products = [sum(count * row.get(term, 0) for term, count in query.items()) for row in rows]
-    assert postings.cosines(terms.from_counts([query])).tolist() == products
+    covered = [sum(count**2 for term, count in query.items() if term in row) for row in rows]
+    assert postings.overlap(terms.from_counts([query])).tolist() == [products, covered]
     ids, counts = terms.to_lists(postings.terms(np.arange(len(rows))))
     assert list(map(dict, map(zip, ids.to_pylist(), counts.to_pylist()))) == rows

@@ -16,7 +16,11 @@ def look(miniature=PAGE, cosine=1.0, writing=WRITING):
     ("changes", "is_copy"),
     [
         ({"miniature": PAGE + 40, "cosine": 0.85}, True),
-        ({"writing": WRITING.replace("\n", " ").replace("励", "")}, True),
+        ({"writing": WRITING.replace("\n", " ")}, True),
+        ({"writing": WRITING + "\n章"}, True),
+        ({"writing": WRITING + "\n2"}, False),
+        ({"writing": WRITING.replace("12", "21")}, False),
+        ({"writing": WRITING.replace("王伟", "王小伟")}, False),
         ({"writing": None}, True),
         ({"writing": None, "cosine": 0.9}, False),
         ({"miniature": OTHER_PAGE}, False),

@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from corpus.records import Line, Text
 from corpus.spelling import HAN_RUN, unify
-from corpus.words import HAN_PAIR, fold, segment
+from corpus.words import ENGLISH_FILLERS, HAN_PAIR, fold, segment
 
 Span = tuple[int, int]
 Box = tuple[float, float, float, float]
@@ -16,9 +16,7 @@ Box = tuple[float, float, float, float]
 # With all the words of a whole post, everything would be marked.
 MAX_QUERY = 200
 SEARCHED, LEAD, GLANCE = 30_000, 6, 30  # characters: of a post, before a match, and on a card
-FILLERS = frozenset("的了着过在是和与及或对于之为把被有一个").union(
-    ["a", "an", "and", "at", "by", "for", "from", "in", "is", "of", "on", "or", "the", "to", "with"]
-)
+FILLERS = ENGLISH_FILLERS.union("的了着过在是和与及或对于之为把被有一个")
 LETTER = r"[a-z0-9\u00df-\u052f\u1100-\u11ff]"
 
 
