@@ -70,16 +70,13 @@ def to_hit(found: Found, copies: int, query: Queries) -> Hit:
         assert gallery.name != "text"
         kind, (checksum, ocr, _) = kind_in(gallery.name), gallery.details(row)
     image_url = next((m.url for m in post.media if (m.kind, m.sha256) == (kind, checksum)), None)
-    others = (m for m in post.media if m.kind != "image")
-    other_url = next(
-        (m.url for m in others if segment.find_media(m.kind, m.sha256) is not None), None
-    )
+    others = (m.url for m in post.media if m.kind != "image" and m.sha256 not in segment.held)
     return Hit(
         score=round(found.score, 4),
         sha256=checksum,
         kind=kind,
         source=post.source,
-        url=post.url or image_url or other_url,
+        url=post.url or image_url or next(others, None),
         title=post.title,
         ocr=ocr,
         post=post.id,

@@ -43,6 +43,7 @@ class Segment:
             self.rows[space] = range(start, start + len(gallery))
         self.links: Ints = np.stack(list(map(as_array, map_arrow(unit, LINKS).columns)), dtype=int)
         """Three rows: each link's post, text and media. They are in the order of the posts."""
+        self.held: Collection[str] = ()
         self._censored: dict[int, Post] = {}
         if hidden:
             self.links = self.links[:, ~_among(self.posts["stamp"], hidden)[self.links[0]]]
@@ -53,6 +54,7 @@ class Segment:
 
     def hide(self, marks: Marks, held: Collection[str]) -> None:
         """Before anything is asked of it."""
+        self.held = held
         if marks:
             self._hide_forgotten(marks)
         if held:
