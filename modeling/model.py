@@ -14,8 +14,9 @@ from modeling.scoring import Comparison, Fusion, fuse, fuse_alike, score, score_
 from modeling.terms import Idf
 
 REFERENCES = 1024
-TEMPERATURE = 0.06
-BORROWED = 0.6
+HUB_NEIGHBOURS = 10
+HUB_STRENGTH = 0.5
+BORROWED, BORROWING_TEMPERATURE = 0.6, 0.06
 COVERAGE = 0.5
 # Measured on very few items, a statistic mostly penalises those items, so it is pulled to zero.
 HUB_PRIOR = 20
@@ -119,10 +120,9 @@ class Model:
         model = replace(self, fusion=self.fusion._replace(neutral=neutral))
         texts = model._borrowing(texts)
         across = model.score(texts, images)
-        text_hubness, _ = _balance(across)
         averages = Averages(
-            text_hubness=_average(text_hubness),
-            image_hubness=_average(_soft_maximum(across.T - text_hubness)),
+            text_hubness=_average(_hubness(across)),
+            image_hubness=_average(_hubness(across.T)),
             across=_average_unrelated(across),
             text_alike=_average(score_alike(texts, texts)[np.triu_indices(len(texts), 1)]),
             image_alike=_average(score_alike(images, images)[np.triu_indices(len(images), 1)]),
@@ -138,13 +138,10 @@ class Model:
         items = self.project(features)
         texts, images = self._references
         if items.modality == "text":
-            hubness = _soft_maximum(self.score(items, images)) - self.averages.text_hubness
-            references = len(images)
+            hubness = _hubness(self.score(items, images)) - self.averages.text_hubness
         else:
-            hubness = _soft_maximum(self.score(texts, items).T) - self.averages.image_hubness
-            references = len(texts)
-        strength = self.corrections * references / (references + HUB_PRIOR)
-        return replace(items, hubness=(strength * hubness).astype(np.float32))
+            hubness = _hubness(self.score(texts, items).T) - self.averages.image_hubness
+        return replace(items, hubness=hubness.astype(np.float32) * self.corrections)
 
     def score(self, texts: Items, images: Items) -> Floats:
         return score(self.fusion, texts, images)
@@ -190,7 +187,8 @@ class Model:
             return texts
         lenders = self._lenders
         scores = self.score(texts, lenders)
-        shares = np.exp((scores - _soft_maximum(scores)[:, None]) / TEMPERATURE)
+        shares = np.exp((scores - scores.max(axis=1, keepdims=True)) / BORROWING_TEMPERATURE)
+        shares /= shares.sum(axis=1, keepdims=True)
         shares *= lexical.cosines(texts.terms, lenders.terms) > 0
         looks = BORROWED * self._fullness(texts)[:, None] * (shares @ lenders.vectors)
         return replace(texts, vectors=normalise(texts.vectors + looks))
@@ -204,13 +202,11 @@ class Model:
     def _lenders(self) -> Items:
         images = self._adapted(self.reference_images)
         across = self.score(self._adapted(self.reference_texts), images)
-        return replace(images, hubness=_soft_maximum(across.T))
+        return replace(images, hubness=_hubness(across.T))
 
     @cached_property
     def _references(self) -> tuple[Items, Items]:
-        texts, images = self.project(self.reference_texts), self.project(self.reference_images)
-        text_hubness, image_hubness = _balance(self.score(texts, images))
-        return replace(texts, hubness=text_hubness), replace(images, hubness=image_hubness)
+        return self.project(self.reference_texts), self.project(self.reference_images)
 
 
 def as_set(fusion: Fusion, settings: TrainSettings) -> Fusion:
@@ -225,21 +221,12 @@ def _adapt(features: Floats, centre: Floats, transfer: Transfer | None) -> Float
     return transfer(centred) if transfer else centred
 
 
-def _balance(scores: Floats) -> tuple[Floats, Floats]:
-    """A round of Sinkhorn's: the hubness of the rows, and of the columns.
-
-    An image that some text explains well then counts for little in any other text's hubness.
-    """
-    columns = _soft_maximum(scores.T)
-    return _soft_maximum(scores - columns), columns
-
-
-def _soft_maximum(scores: Floats) -> Floats:
-    """Of each row."""
-    if not scores.shape[1]:
-        return np.zeros(len(scores), np.float32)
-    best = scores.max(axis=1)
-    return np.asarray(best + TEMPERATURE * np.log(np.exp((scores.T - best) / TEMPERATURE).sum(0)))
+def _hubness(scores: Floats) -> Floats:
+    """From each row's best scores against the references."""
+    references = scores.shape[1]
+    nearest = np.sort(scores, axis=1)[:, -HUB_NEIGHBOURS:]
+    strength = HUB_STRENGTH * references / (references + HUB_PRIOR)
+    return np.asarray(strength * nearest.sum(axis=1) / max(1, nearest.shape[1]), np.float32)
 
 
 def _mean(vectors: Floats) -> Floats:
