@@ -23,8 +23,7 @@ from corpus.spelling import simplify
 from modeling.engine import Engine, Floats, Window, normalise
 from modeling.weights import Backbone, backbone_folder, fine_tuning_folder
 
-VERSION = 1
-CONVERSION = 2
+VERSION = 2
 MAX_WINDOWS = 16
 TITLE_WEIGHT = 0.5
 REFUSAL = "refusal.txt"
@@ -92,9 +91,7 @@ def tuned_folder(backbone: Backbone, engine: str) -> Path | None:
     """The backbone converted for OpenVINO, once per machine; None where torch is to run it."""
     if engine == "torch" or uses_gpu(engine):
         return None
-    name = digest(
-        backbone.fingerprint, VERSION, CONVERSION, version("openvino"), platform.machine()
-    )
+    name = digest(backbone.fingerprint, VERSION, version("openvino"), platform.machine())
     folder = (fine_tuning_folder(backbone) or cache_folder("openvino")) / name
     if not folder.exists():
         with FileLock(folder.with_suffix(".lock")):
