@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from modeling.engine import Floats, Ints
 from retrieval.vectors import Vectors
 
-DROPPED_VARIANCE = 0.05
+DROPPED_VARIANCE = 0.07
 LISTS_PER_ROOT = 6
-SAMPLES_PER_LIST, ROUNDS = 24, 4
+SAMPLES_PER_LIST, ROUNDS = 24, 8
+CENTROIDS_TRIED, CENTROIDS_PER_LIST = 8, 1.5
+"""Of those that their codes put first, so many are compared exactly: in adding, and in search."""
 CODEBOOK_SAMPLES = 2048
 ROWS_AT_ONCE = 16_384
 
@@ -30,9 +32,13 @@ def build_neighbours(parts: Sequence[Vectors]) -> bytes:
     means.train(sample)
     # The centroids are coded too: finding the nearest of them would be most of a search.
     codes = f"PQ{width // math.gcd(width, 2)}x4fs"
-    index = faiss.index_factory(width, f"IVF{lists}({codes}),{codes}", faiss.METRIC_INNER_PRODUCT)
+    index = faiss.index_factory(
+        width, f"IVF{lists}({codes},RFlat),{codes}", faiss.METRIC_INNER_PRODUCT
+    )
     centroids = faiss.downcast_index(index.quantizer)
-    index.pq.cp.min_points_per_centroid = centroids.pq.cp.min_points_per_centroid = 1
+    coded = faiss.downcast_index(centroids.base_index)
+    index.pq.cp.min_points_per_centroid = coded.pq.cp.min_points_per_centroid = 1
+    centroids.k_factor = CENTROIDS_TRIED
     centroids.train(means.centroids)
     centroids.add(means.centroids)
     index.quantizer_trains_alone = 0
@@ -40,6 +46,7 @@ def build_neighbours(parts: Sequence[Vectors]) -> bytes:
     for part in parts:
         for start in range(0, len(part), ROWS_AT_ONCE):
             index.add(part[start : start + ROWS_AT_ONCE] @ axes.T)
+    centroids.k_factor = CENTROIDS_PER_LIST
     turn = faiss.LinearTransform(axes.shape[1], width, False)
     faiss.copy_array_to_vector(axes.ravel(), turn.A)
     turn.is_trained = True
@@ -57,7 +64,7 @@ def _main_axes(sample: Floats) -> Floats:
 
 class Neighbours:
     def __init__(self, data: bytes | mmap.mmap) -> None:
-        stored = np.frombuffer(data, np.uint8)
+        self._stored = stored = np.frombuffer(data, np.uint8)  # faiss points into it
         whole = faiss.read_index(faiss.ZeroCopyIOReader(faiss.swig_ptr(stored), len(stored)))
         # Apart, the two are quicker to call; `whole` owns the index.
         self._whole, self._index = whole, faiss.downcast_index(whole.index)

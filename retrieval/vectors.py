@@ -34,12 +34,15 @@ class Vectors:
 
     def products(self, queries: Floats, rows: Ints | None = None) -> Floats:
         """A row for each query, with a column for each of `rows`, or for all."""
-        values = self._values if rows is None else self._values[rows]
+        values = self._values if rows is None else self._values.take(rows, axis=0)
         if self._scales is None:
             return np.asarray(queries @ values.T)
+        scales = self._scales if rows is None else self._scales.take(rows)
+        if len(values) <= ROWS_AT_ONCE:
+            return np.asarray(queries @ values.astype(np.float32).T * scales)
         products = np.empty((len(values), len(queries)), np.float32)
         for start in range(0, len(values), ROWS_AT_ONCE):
             some = slice(start, start + ROWS_AT_ONCE)
             np.matmul(values[some].astype(np.float32), queries.T, out=products[some])
-        products *= (self._scales if rows is None else self._scales[rows])[:, None]
+        products *= scales[:, None]
         return products.T

@@ -60,7 +60,8 @@ def test_pairs_of_one_post_class_text_or_image_are_not_negatives():
 
 
 @pytest.mark.parametrize("steps", [0, 5])
-def test_the_exported_model_scores_as_the_network_does(steps):
+def test_the_exported_model_scores_as_the_network_does(steps, monkeypatch):
+    monkeypatch.setattr("modeling.model.BORROWED", 0)  # like hubness, it is left out of training
     pairs = make_pairs(40)
     untrained = Model.fit(pairs.texts, pairs.images)
     network = Adapter(untrained, SETTINGS)

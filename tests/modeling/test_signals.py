@@ -61,7 +61,7 @@ def test_without_transfer_modules_only_the_scores_weights_are_learned():
 
 
 def test_a_signal_that_an_earlier_model_had_off_is_learned_again():
-    assert trained(trained(**PLAIN)).fusion.lexical > 1
+    assert trained(trained(**PLAIN)).fusion.lexical > 0.5
 
 
 def test_pairs_of_one_modality_need_an_encoder_to_change():

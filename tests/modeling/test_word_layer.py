@@ -45,6 +45,7 @@ def original(tiny_flags, tiny_backbone, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def built(original, tmp_path_factory):
+    load_word_model.cache_clear()  # a word's last bits depend on the batch that it was read in
     workspace = Workspace(str(tmp_path_factory.mktemp("layer") / "workspace"))
     table, names = coloured(tmp_path_factory.mktemp("images"), "image")
     run_steps(workspace, changed(original, "train", fine_tune_epochs=10, patience=10), [table])
@@ -85,7 +86,7 @@ def test_the_original_scheme_trains_only_the_layer_and_is_searched_on_another_ma
     weights = safetensors.torch.load(unit.read(FINE_TUNED))
     assert {name.partition(".")[0] for name in weights} == {"word_layer"}
     model = read_model(unit)
-    assert model.fusion == (1, 0, 0)
+    assert model.fusion == (1, 0, 0, 0)
     assert not np.any(model.centres) and not model.embed(model.reference_images).hubness.any()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     load_encoder.cache_clear()
