@@ -12,7 +12,7 @@ from tokenizers import Tokenizer
 
 from corpus.records import Document
 from modeling.engine import Floats, TokenLayout, Window
-from modeling.pieces import tokenizer_for
+from modeling.pieces import QUERY_CHARACTERS, tokenizer_for
 
 DESCRIPTION = "description.json"
 TOKENIZER = "tokenizer.json"
@@ -20,8 +20,6 @@ PIECES = "pieces.sqlite"
 STEM_GRAPH = "stem.xml"
 IMAGE_GRAPH = "image.xml"
 TEXT_GRAPH = "text.xml"
-QUERY_CHARACTERS = 500
-"""Past this many in all, the whole tokenizer is loaded."""
 
 
 class PixelLayout(Document):

@@ -13,6 +13,8 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
+QUERY_CHARACTERS = 500
+"""Past this many in all, the whole tokenizer is loaded."""
 MIN_PIECES = 100_000
 """A smaller vocabulary loads quickly enough."""
 SPLITS = {None, "Split", "Whitespace", "WhitespaceSplit"}

@@ -15,6 +15,7 @@ from corpus.indexes import live_of, read_contents
 from corpus.media import to_jpeg
 from corpus.settings import Settings
 from corpus.workspace import Workspace
+from modeling.pieces import QUERY_CHARACTERS
 from retrieval.request import Request
 from retrieval.search import Searcher
 from tuwen.service.catalogue import Catalogue
@@ -122,5 +123,6 @@ class LiveIndex:
     def _warm(self, searcher: Searcher) -> None:
         """All of these are made on first use, which is not to be a visitor's."""
         _ = searcher.counts, searcher.sources
-        next(searcher.by_texts(["图文"], Request(find="posts")))
+        # One this long loads the whole tokenizer, too.
+        next(searcher.by_texts(["图文" * QUERY_CHARACTERS], Request(find="posts")))
         searcher.embed_images([to_jpeg(Image.new("RGB", (64, 64)), self._settings.shards)])
