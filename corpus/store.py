@@ -4,14 +4,22 @@ import errno
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from contextvars import copy_context
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import fsspec
 
 from corpus.errors import InputError, WorkspaceError
+
+AT_ONCE = 16
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Stored(NamedTuple):
@@ -37,6 +45,23 @@ class Store:
 
     def url(self, path: str) -> str:
         return f"{self.location}/{path}"
+
+    def map(self, ask: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """As `map`, but on S3, where each request is a wait, it works a few items ahead."""
+        if self.is_local:
+            yield from map(ask, items)
+            return
+        pool = ThreadPoolExecutor(AT_ONCE)
+        ahead: deque[Future[Result]] = deque()
+        try:
+            for item in items:
+                ahead.append(pool.submit(copy_context().run, ask, item))
+                if len(ahead) == AT_ONCE:
+                    yield ahead.popleft().result()
+            while ahead:
+                yield ahead.popleft().result()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
     def read(self, path: str, start: int | None = None, end: int | None = None) -> bytes:
         """Raises FileNotFoundError for a file that is not there."""

@@ -1,6 +1,6 @@
 """The one rule of storage: a unit is files named by checksum, and a manifest that is put last."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 from corpus.digests import seal, sha256, unseal
 from corpus.errors import DamagedError, InputError
 from corpus.records import Document, SetAside
-from corpus.store import Store
+from corpus.store import Result, Store
 
 
 class File(Document):
@@ -108,6 +108,14 @@ class Units:
             fault = f"{self.store.url(folder)}.json is missing or unreadable"
             raise DamagedError(folder, fault) from None
         return Unit(self.store, folder, manifest)
+
+    def each(self, names: Iterable[str]) -> Iterator[Unit]:
+        """In order. On S3, several are fetched at once."""
+        return self.store.map(self.__getitem__, names)
+
+    def map(self, read: Callable[[Unit], Result], names: Iterable[str]) -> Iterator[Result]:
+        """What `read` makes of each unit, in order. On S3 it runs in several threads."""
+        return self.store.map(lambda name: read(self[name]), names)
 
     def commit(
         self,

@@ -56,6 +56,16 @@ def test_a_unit_exists_only_once_its_manifest_does(location):
     assert units["one"].read("empty.bin") == b""
 
 
+def test_many_units_come_in_order_and_a_missing_one_is_named(location):
+    units, names = Units(Store(location), "things"), [str(n) for n in range(20, 0, -1)]
+    for name in names:
+        units.commit(name, {"data.bin": name.encode()})
+    assert [unit.name for unit in units.each(names)] == names
+    assert list(units.map(lambda unit: unit.read("data.bin").decode(), names)) == names
+    with pytest.raises(WorkspaceError, match="things/absent"):
+        list(units.each([*names, "absent"]))
+
+
 @pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(b"wrong")])
 def test_a_damaged_file_is_named_and_never_used(tmp_path, damage):
     units = Units(Store(str(tmp_path)), "things")
