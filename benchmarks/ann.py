@@ -7,8 +7,10 @@ Each side builds in one process and searches in another, by `ann_side`.
 
 import argparse
 import json
+import statistics
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,7 +18,7 @@ import numpy as np
 
 from benchmarks.made_up_vectors import World
 
-QUERIES, K = 1000, 10
+QUERIES, K, ROUNDS = 1000, 10, 15
 SIDE = Path(__file__).with_name("ann_side.py")
 
 
@@ -38,19 +40,40 @@ def write_data(folder: Path, images: int) -> None:
     )
 
 
+def compare_searches(pythons: dict[str, str], folder: str) -> None:
+    """The sides take turns, so that whatever else the machine does slows both alike."""
+    rounds: dict[str, list[dict[str, float]]] = {side: [] for side in pythons}
+    with ExitStack() as stack:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        searchers = {
+            side: stack.enter_context(
+                subprocess.Popen([python, SIDE, side, "search", folder], **pipes)
+            )
+            for side, python in pythons.items()
+        }
+        for _ in range(1 + ROUNDS):
+            for side, searcher in searchers.items():
+                print(file=searcher.stdin, flush=True)
+                rounds[side].append(json.loads(searcher.stdout.readline()))
+    for side, (_, *own) in rounds.items():  # in the first, the other side is still tuning
+        rates = sorted(figures["queries/s"] for figures in own)
+        summary = {"queries/s": statistics.median(rates), "range": (rates[0], rates[-1])}
+        print(side, "search", own[-1] | summary)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("python")
     parser.add_argument("--images", type=int, default=1_000_000)
     given = parser.parse_args()
+    pythons = {"tuwen": sys.executable, "autofaiss": given.python}
     with TemporaryDirectory() as folder:
         write_data(Path(folder), given.images)
-        for side, python in (("tuwen", sys.executable), ("autofaiss", given.python)):
-            for task in ("build", "search"):
-                done = subprocess.run(
-                    [python, SIDE, side, task, folder], stdout=subprocess.PIPE, check=True
-                )
-                print(side, task, json.loads(done.stdout.splitlines()[-1]), flush=True)
+        for side, python in pythons.items():
+            command = [python, SIDE, side, "build", folder]
+            done = subprocess.run(command, stdout=subprocess.PIPE, check=True)
+            print(side, "build", json.loads(done.stdout.splitlines()[-1]), flush=True)
+        compare_searches(pythons, folder)
 
 
 if __name__ == "__main__":

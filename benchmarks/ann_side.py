@@ -1,7 +1,6 @@
 """One side of `benchmarks.ann`. It is a script, since autofaiss needs an environment of its own."""
 
 import json
-import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-K, RECALL, ROUNDS = 10, 0.95, 5
+K, RECALL = 10, 0.95
 FILES_PER_SEGMENT = 66
 Search = Callable[[np.ndarray, int], np.ndarray]
 """The best K rows for one query, at some effort."""
@@ -79,20 +78,27 @@ def open_autofaiss(folder: Path) -> Search:
     return search
 
 
-def measure(search: Search, folder: Path) -> dict[str, float]:
-    """At the least effort that reaches the recall, a query at a time."""
+def time_rounds(search: Search, folder: Path) -> None:
+    """At the least effort that reaches the recall, a query at a time; a round for each line read."""
     data = np.load(folder / "queries.npz")
     queries, truth = data["queries"][:, None], data["truth"]
 
-    def run(effort: int) -> tuple[float, float]:
+    def run(effort: int) -> dict[str, float]:
         start = time.perf_counter()
         found = [search(query, effort) for query in queries]
         rate = len(queries) / (time.perf_counter() - start)
-        return sum(map(len, map(np.intersect1d, found, truth))) / truth.size, rate
+        recall = sum(map(len, map(np.intersect1d, found, truth))) / truth.size
+        return {"effort": effort, "recall": recall, "queries/s": round(rate)}
 
-    effort = next(effort for effort in range(12, 2048, 4) if run(effort)[0] >= RECALL)
-    recalls, rates = zip(*(run(effort) for _ in range(ROUNDS)), strict=True)
-    return {"effort": effort, "recall": recalls[0], "queries/s": round(statistics.median(rates))}
+    effort = next(effort for effort in range(12, 2048, 4) if run(effort)["recall"] >= RECALL)
+    for _ in sys.stdin:
+        report(run(effort))
+
+
+def report(figures: dict[str, float]) -> None:
+    # Unlike getrusage, this is not inherited from the parent. Mapped pages count.
+    peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+    print(json.dumps(figures | {"peak MB": int(peak) >> 10}), flush=True)
 
 
 def main(side: str, task: str, folder: str) -> None:
@@ -103,12 +109,9 @@ def main(side: str, task: str, folder: str) -> None:
     start = time.perf_counter()
     if task == "build":
         build(Path(folder))
-        figures = {"seconds": round(time.perf_counter() - start, 1)}
+        report({"seconds": round(time.perf_counter() - start, 1)})
     else:
-        figures = measure(open_index(Path(folder)), Path(folder))
-    # Unlike getrusage, this is not inherited from the parent. Mapped pages count.
-    peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
-    print(json.dumps(figures | {"peak MB": int(peak) >> 10}))
+        time_rounds(open_index(Path(folder)), Path(folder))
 
 
 if __name__ == "__main__":
