@@ -30,7 +30,7 @@ from modeling.originals import Originals
 from modeling.pairs import Pairs, Splits
 from modeling.training import Candidate, fit
 from modeling.variants import VariantSource
-from modeling.weights import Backbone, find_backbone
+from modeling.weights import Backbone, find_aides, find_backbone
 from tuwen.evaluate import encode_prepared
 
 ORIGINAL = Path(__file__).parents[1] / "examples" / "adapter-original.toml"
@@ -127,7 +127,8 @@ def main() -> None:
     splits = refolded(workspace, 0)
     fold = load(splits, backbone)
     print_rows("the first fold, without the layer", [fold], 1)
-    source = VariantSource(workspace, workspace.snapshot().shards, backbone, lambda *_: {})
+    shards, aides = workspace.snapshot().shards, find_aides(settings.train)
+    source = VariantSource(workspace, shards, backbone, lambda *_: {}, aides)
     fold = with_layer(source, splits, fold, settings.train)
     print_rows("the first fold, with the layer", [fold], 1)
 

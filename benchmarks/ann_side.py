@@ -79,7 +79,7 @@ def open_autofaiss(folder: Path) -> Search:
 
 
 def time_rounds(search: Search, folder: Path) -> None:
-    """At the least effort that reaches the recall, a query at a time; a round for each line read."""
+    """At the least effort that reaches the recall, a query at a time; a round for each line."""
     data = np.load(folder / "queries.npz")
     queries, truth = data["queries"][:, None], data["truth"]
 

@@ -19,6 +19,13 @@ class UnreadableError(InputError):
     """One record cannot be read. Steps set it aside and go on."""
 
 
+class CrashError(TuwenError):
+    """Its arguments are records that crash a worker. A writer sets them aside, and goes on."""
+
+    def __str__(self) -> str:
+        return f"{len(self.args)} record(s) crash a worker; `tuwen run` sets them aside"
+
+
 class WorkspaceError(TuwenError):
     """The workspace is out of reach, damaged or in another writer's hands."""
 

@@ -3,12 +3,23 @@
 from collections import defaultdict
 
 from corpus.cache import FEATURES, OCR
+from corpus.errors import DamagedError
 from corpus.indexes import read_contents
 from corpus.snapshots import Snapshot
 from corpus.store import Stored
-from corpus.workspace import CHECKPOINTS, FILES, JOURNALS, LEDGERS, REPORTS, Workspace
+from corpus.workspace import CHECKPOINTS, FILES, JOURNALS, LEDGERS, REPORTS, WEIGHTS, Workspace
 
-MADE = ("indexes", "covers", "segments", "vectors", "models", "shards", "dictionaries", "batches")
+MADE = (
+    "indexes",
+    "covers",
+    "segments",
+    "vectors",
+    "models",
+    "shards",
+    "dictionaries",
+    "batches",
+    WEIGHTS,
+)
 """Each comes before what it is made from."""
 CACHES = (OCR, FEATURES)
 STATES = (REPORTS, LEDGERS, FILES)
@@ -58,4 +69,14 @@ def needed_units(workspace: Workspace, snapshot: Snapshot) -> set[str]:
     return listed_units(snapshot).union(
         (f"vectors/{name}" for name in vectors),
         *(parts_of(workspace, pair.index) for pair in snapshot.searchable),
+        *(_weights_of(workspace, model) for model in snapshot.models),
     )
+
+
+def _weights_of(workspace: Workspace, model: str) -> set[str]:
+    """Its encoders', if they were sent to other machines. Any others can be sent again."""
+    try:
+        backbone = workspace.models[model].manifest.details["backbone"]
+    except DamagedError:
+        return set()
+    return {f"{WEIGHTS}/{one['identity']}" for one in (backbone, backbone["audio"]) if one}

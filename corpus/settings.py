@@ -3,6 +3,7 @@
 import difflib
 import os
 import re
+import shlex
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -38,6 +39,10 @@ def _to_seconds(value: object) -> object:
     if not (match := re.fullmatch(r"(\d*\.?\d+) ?([smhd]?)", value.strip().lower())):
         raise ValueError(f'"{value}" is not a duration such as 30s, 90m, 8h or 2d')
     return float(match[1]) * {"m": MINUTE, "h": HOUR, "d": DAY}.get(match[2], 1)
+
+
+def _to_flags(value: object) -> object:
+    return shlex.split(value) if isinstance(value, str) else value
 
 
 Seconds = Annotated[float, Field(ge=0), BeforeValidator(_to_seconds)]
@@ -186,6 +191,8 @@ class TrainSettings(Section):
     retrain_growth: float = Field(0.2, ge=0)
     checkpoint_interval: Seconds = 30
     processes: int | None = Field(None, ge=1, le=64)
+    work_pool: str | None = None
+    pool_wait: Seconds = HOUR
     start_from: str | None = None
     transfer: bool = True
     writing_weight: float | None = Field(None, ge=0)
@@ -234,9 +241,8 @@ class TrainSettings(Section):
     @property
     def shaping(self) -> dict[str, object]:
         """Those that have a say in the model's weights."""
-        return self.model_dump(
-            exclude={"retrain_growth", "checkpoint_interval", "processes", "chunk_size"}
-        )
+        where = {"processes", "chunk_size", "work_pool", "pool_wait"}
+        return self.model_dump(exclude={"retrain_growth", "checkpoint_interval", *where})
 
 
 class IndexSettings(Section):
@@ -245,6 +251,22 @@ class IndexSettings(Section):
 
 class BeamSettings(Section):
     workers: int | None = Field(None, ge=1)
+    scheduler: str | None = None
+    options: Annotated[tuple[str, ...], BeforeValidator(_to_flags)] = ()
+    wait: Seconds = 10 * MINUTE
+
+    @property
+    def is_remote(self) -> bool:
+        return bool(self.scheduler or self.options)
+
+    @model_validator(mode="after")
+    def _names_one_runner(self) -> Self:
+        if self.scheduler and self.options:
+            raise ValueError("give either scheduler or options")
+        # Beam's default runner is a download.
+        if self.options and not any(flag.startswith("--runner") for flag in self.options):
+            raise ValueError("options must name a runner, as in --runner=FlinkRunner")
+        return self
 
 
 class WriterSettings(Section):
@@ -293,6 +315,11 @@ class Settings(Section):
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise ValueError(f'two sources are named "{twice}"')
         return sources
+
+    @property
+    def on_this_machine(self) -> Self:
+        """For work in a scratch folder, which no cluster can see."""
+        return self.model_copy(update={"beam": BeamSettings()}) if self.beam.is_remote else self
 
     def with_targets(
         self,

@@ -9,7 +9,8 @@ tuple. So have the bands that a JPEG cannot hold, and the videos' sound tracks.
 import io
 import json
 import tarfile
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -117,8 +118,12 @@ def commit_shard(
     bands: Mapping[str, tuple[int, bytes]],
     set_aside: Sequence[SetAside],
     dictionary: str,
+    crashing: Collection[str],
 ) -> None:
-    """`images` are those that are readable and not held, by the SHA-256 of their original bytes."""
+    """`images` are those that are readable and not held, by the SHA-256 of their original bytes.
+
+    A text whose key is among the `crashing` keeps its terms, and is blank to the encoder.
+    """
     texts = {text: segment(text, dictionary) for post in posts for text in post.titled_texts}
     writing = {key: segment(Text("", image.ocr or ""), dictionary) for key, image in images.items()}
     words = {text: segmented.words for text, segmented in texts.items()}
@@ -140,8 +145,10 @@ def commit_shard(
                     add_member(tar, f"{key}.json", document.encode())
                     tuples += 1
     text_rows = [
-        {"key": text.key, **text._asdict(), **_term_columns(segmented.terms)}
+        {"key": key, **encoded._asdict(), **_term_columns(segmented.terms)}
         for text, segmented in texts.items()
+        for key in [text.key]
+        for encoded in [Text("", "") if key in crashing else text]
     ]
     image_rows = [
         {
@@ -272,6 +279,20 @@ def set_aside_media(
     ]
 
 
+def set_aside_texts(posts: Iterable[Post], faults: Mapping[str, str]) -> list[SetAside]:
+    """`faults` are by the text's key."""
+    return [
+        SetAside(
+            source=post.source,
+            reason=f"{post.url or post.id}: a text is found by its words alone, since {fault}",
+            post=post.id,
+        )
+        for post in (posts if faults else ())
+        for text in post.titled_texts
+        if (fault := faults.get(text.key))
+    ]
+
+
 class Shard:
     def __init__(self, unit: Unit) -> None:
         self.unit = unit
@@ -280,6 +301,11 @@ class Shard:
     def texts(self) -> pa.Table:
         """A row for each distinct text."""
         return read_parquet(self.unit, TEXTS)
+
+    @cached_property
+    def encoded_texts(self) -> list[Text]:
+        """What the encoder is given for each of those rows."""
+        return [Text(**row) for row in self.texts.select(["title", "body"]).to_pylist()]
 
     @cached_property
     def images(self) -> pa.Table:
@@ -302,10 +328,9 @@ class Shard:
         return {row["sha256"]: Part(**row["track"]) for row in rows if row["track"]}
 
     @property
-    def sounds(self) -> dict[str, tuple[str, Part]]:
-        """Every waveform, of audio or of a video, with its tar, by its own SHA-256."""
-        parts = {TARS["audio"]: self.parts("audio"), TRACKS_TAR: list(self.tracks.values())}
-        return {part.sha256: (tar, part) for tar, own in parts.items() for part in own}
+    def sounds(self) -> list[str]:
+        """The SHA-256 of every waveform, of audio or of a video."""
+        return [part.sha256 for part in (*self.parts("audio"), *self.tracks.values())]
 
     @property
     def writing(self) -> dict[str, str | None]:
@@ -346,14 +371,21 @@ class Shard:
     def parts(self, kind: Kind) -> list[Part]:
         return [part for parts in self.clips(kind).values() for part in parts]
 
-    def read_parts(self, kind: Kind, checksums: Iterable[str]) -> dict[str, bytes]:
-        places = {part.sha256: (part.offset, part.size) for part in self.parts(kind)}
-        return self.unit.read_parts(TARS[kind], {key: places[key] for key in checksums})
+    def members(self) -> Iterator[tuple[str, str, Part]]:
+        """Every picture and waveform, after the SHA-256 of its original and its tar."""
+        yield from ((key, TUPLES, part) for key, part in self.pictures("image").items())
+        for kind in self.clip_kinds:
+            yield from ((key, TARS[kind], p) for key, own in self.clips(kind).items() for p in own)
+        yield from ((key, TRACKS_TAR, part) for key, part in self.tracks.items())
 
-    def read_jpegs(self, checksums: Iterable[str]) -> dict[str, bytes]:
-        """Pictures from the tar, by `jpeg_sha256`."""
-        places = {part.sha256: (part.offset, part.size) for part in self.pictures("image").values()}
-        return self.unit.read_parts(TUPLES, {key: places[key] for key in checksums})
+    def read_members(self, checksums: Collection[str]) -> dict[str, bytes]:
+        """Pictures or waveforms by their own SHA-256, with one request for each tar."""
+        every = {part.sha256: (tar, part) for _, tar, part in self.members()} if checksums else {}
+        places: dict[str, dict[str, tuple[int, int]]] = defaultdict(dict)
+        for tar, part in map(every.__getitem__, checksums):
+            places[tar][part.sha256] = part.offset, part.size
+        parts = (self.unit.read_parts(tar, own) for tar, own in places.items())
+        return {key: data for own in parts for key, data in own.items()}
 
 
 def _caption(post: Post) -> str:

@@ -1,5 +1,6 @@
 """A snapshot says which units are current."""
 
+from corpus.crashes import Crashes
 from corpus.digests import digest
 from corpus.errors import InputError
 from corpus.records import Document
@@ -51,6 +52,7 @@ class Snapshot(Document):
     """The batches that have a shard."""
     recipe: Recipe | None = None
     screening: Screening = Screening()
+    crashes: Crashes = Crashes()
     trained: str | None = None
     """The model that `train` last made, accepted or not."""
     accepted: str | None = None
@@ -75,9 +77,10 @@ class Snapshot(Document):
         return tuple(self.shard_of(batch) for batch in self.batches if batch in prepared)
 
     def shard_of(self, batch: str) -> str:
-        """A release, or a change of the privacy settings, renames only the shards it alters."""
+        """A release, a crash or new privacy settings rename only the shards that they alter."""
         assert self.recipe
-        return digest(batch, self.recipe.name, self.screening.treatments_in(batch))
+        treatments = self.screening.treatments_in(batch) | self.crashes.reasons_in(batch)
+        return digest(batch, self.recipe.name, treatments)
 
     @property
     def shards_name(self) -> str:

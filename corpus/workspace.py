@@ -21,6 +21,7 @@ DAMAGED = "damaged"
 # These hold a series for each source.
 REPORTS, LEDGERS, JOURNALS, FILES = "reports", "ledgers", "journals", "files"
 CHECKPOINTS = "checkpoints"
+WEIGHTS = "weights"
 
 
 class Workspace:

@@ -27,6 +27,7 @@ def run(
     confirm_removals: bool = False,
     encoding: str | None = None,
     columns: list[str] | None = None,
+    retry_crashed: bool = False,
 ) -> Outcome:
     """Every step, each doing only what is missing.
 
@@ -37,9 +38,10 @@ def run(
         confirm_removals: Remove vanished posts even if they are over a tenth of their source.
         encoding: Of imported tables and captions.
         columns: Which of a table's columns is which, each as text=NAME.
+        retry_crashed: Try again the records that were set aside for crashing a worker.
     """
     settings = setup.settings().with_targets(targets or (), encoding, budget, columns)
-    steps.check_models(settings)
+    steps.check_setup(settings)
     with chain(setup, settings, create=bool(settings.sources)) as this:
         writer = this.run.writer
         if any(source.urls for source in settings.sources):
@@ -47,6 +49,8 @@ def run(
         if any(source.path for source in settings.sources):
             this.step("import", steps.import_)
         if writer.snapshot.batches or writer.snapshot.recipe or not settings.sources:
+            if retry_crashed:
+                steps.retry_crashed(this.run)
             this.step("prepare", steps.prepare)
             this.upkeep()  # OCR may have found a forgotten phrase
             this.step("train", steps.train_if_due)

@@ -225,8 +225,8 @@ class Planner:
         return self._imported_clips | clip_kinds(shards, made) | {k for k in CLIPS if k in stored}
 
     def _is_model_made(self) -> bool:
+        from modeling.fitting import model_name
         from modeling.pairs import Splits
-        from modeling.step import model_name
 
         splits = Splits(self.workspace, self.snapshot.shards)
         backbone = backbone_for(self.settings, self.workspace.shards, self.snapshot.shards)

@@ -1,12 +1,13 @@
 """Each step, on the Run that they share. A step's libraries load only when it runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import partial, wraps
+from typing import Concatenate, ParamSpec, TypeVar
 
 from corpus import progress
 from corpus.dictionary import load_dictionary
-from corpus.errors import InputError
+from corpus.errors import CrashError, InputError
 from corpus.indexes import live_of
 from corpus.reports import Intake, SourceReport
 from corpus.selection import Selection
@@ -16,13 +17,16 @@ from corpus.takedowns import pending_takedowns, read_marks
 from corpus.units import Tally
 from corpus.workspace import Workspace, Writer
 from modeling.weights import (
-    Backbone,
+    find_aides,
     find_backbone,
-    find_experts,
     find_ocr_weights,
-    find_word_model,
 )
+from pipelines.isolation import clear_marks
 from pipelines.runner import Runner
+
+Options = ParamSpec("Options")
+Result = TypeVar("Result")
+Step = Callable[Concatenate["Run", Options], Result]
 
 
 class Run:
@@ -58,14 +62,37 @@ def started(
         Runner(settings.beam) as runner,
     ):
         yield Run(writer, runner, settings)
+        clear_marks(writer.workspace.store)
 
 
+def past_crashes(step: Step[Options, Result]) -> Step[Options, Result]:
+    """When a record crashes its worker every time, the step starts again without it."""
+
+    @wraps(step)
+    def attempts(run: Run, /, *arguments: Options.args, **options: Options.kwargs) -> Result:
+        met: set[str] = set()
+        while True:
+            try:
+                return step(run, *arguments, **options)
+            except CrashError as error:
+                from pipelines.prepare import set_aside_crashes
+
+                if met.issuperset(error.args):
+                    raise
+                met.update(error.args)
+                set_aside_crashes(run.writer, run.runner)
+
+    return attempts
+
+
+@past_crashes
 def repair(run: Run) -> Tally:
     from flows.upkeep import repair
 
     return repair(run.writer, run.runner)
 
 
+@past_crashes
 def erase(run: Run) -> Tally:
     from flows.upkeep import erase
 
@@ -100,6 +127,7 @@ def import_(run: Run) -> Tally:
     return run.record(import_sources(run.writer, files, run.settings.privacy.mask))
 
 
+@past_crashes
 def prepare(run: Run, selection: Selection | None = None) -> Tally:
     from pipelines.prepare import Preparation, prepare
 
@@ -114,21 +142,27 @@ def prepare(run: Run, selection: Selection | None = None) -> Tally:
     return prepare(run.writer, run.runner, preparation, selection)
 
 
+def retry_crashed(run: Run) -> None:
+    from pipelines.prepare import let_crashes_in
+
+    let_crashes_in(run.writer)
+
+
+@past_crashes
 def train(run: Run, promote: bool = False) -> Tally:
+    from flows.fitting import fitting_on
     from modeling.retraining import backbone_for
-    from modeling.step import Training
-    from pipelines.features import encode_shards
-    from pipelines.variants import encode_variant
+    from modeling.step import train
 
-    settings = run.settings
+    writer, settings = run.writer, run.settings
+    workspace, snapshot = writer.workspace, writer.snapshot
+    models = backbone_for(settings, workspace.shards, snapshot.shards), find_aides(settings.train)
+    fitting = fitting_on(run.runner, workspace, snapshot, settings, *models)
+    if settings.train.work_pool is None:
+        return train(writer, fitting, fitting.make, promote)
+    from flows.pool import fit_in_pool
 
-    def encode(backbone: Backbone, shards: Sequence[str]) -> Tally:
-        engine = settings.backbone.engine
-        return encode_shards(run.writer.workspace, run.runner, engine, backbone, shards).tally
-
-    backbone = backbone_for(settings, run.writer.workspace.shards, run.writer.snapshot.shards)
-    fill = partial(encode_variant, run.writer.workspace, run.runner, settings.backbone.engine)
-    return Training(run.writer, backbone, settings.train, encode, fill).run(promote)
+    return train(writer, fitting, partial(fit_in_pool, writer, fitting, settings), promote)
 
 
 def train_if_due(run: Run) -> Tally:
@@ -145,6 +179,7 @@ def train_if_due(run: Run) -> Tally:
     return Tally(reused=1)
 
 
+@past_crashes
 def embed(run: Run, model: str | None = None) -> Tally:
     from pipelines.embed import embed
 
@@ -160,6 +195,7 @@ def index(run: Run, model: str | None = None) -> Tally:
     )
 
 
+@past_crashes
 def release(run: Run, released: frozenset[str]) -> bool:
     """Make these the released images. The live index follows, unless it waits to be rebuilt."""
     from pipelines.prepare import reshard
@@ -167,7 +203,7 @@ def release(run: Run, released: frozenset[str]) -> bool:
 
     writer = run.writer
     screening = writer.snapshot.screening.model_copy(update={"released": released})
-    writer.publish(**reshard(writer, run.runner, writer.snapshot.prepared, screening))
+    writer.publish(**reshard(writer, run.runner, writer.snapshot.prepared, screening=screening))
     snapshot = writer.snapshot
     model = snapshot.live and snapshot.live.model
     if not (model and base_for(writer.workspace, snapshot, wanted_contents(snapshot, model))):
@@ -201,12 +237,22 @@ def model_to_backfill(snapshot: Snapshot, settings: Settings) -> str:
     return model
 
 
-def check_models(settings: Settings) -> None:
+def check_setup(settings: Settings) -> None:
     """Fail before hours of crawling and not after them."""
     from modeling.encoder import tuned_folder
 
     load_dictionary(settings.words.dictionary)
     find_ocr_weights(settings.ocr)
-    find_experts(settings.train)
-    find_word_model(settings.train)
-    tuned_folder(find_backbone(settings.backbone), settings.backbone.engine)
+    find_aides(settings.train)
+    if settings.train.work_pool:
+        from flows.pool import deployment_in
+
+        deployment_in(settings.train.work_pool)
+    backbone = find_backbone(settings.backbone)
+    if settings.beam.scheduler:
+        from pipelines.cluster import remote_cluster
+
+        with remote_cluster(settings.beam.scheduler, settings.beam.wait):
+            pass
+    elif not settings.beam.is_remote:
+        tuned_folder(backbone, settings.backbone.engine)

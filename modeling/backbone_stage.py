@@ -28,5 +28,5 @@ def tune_backbone(
         if not shortage(pairs, validation, settings):
             return fine_tune(source, kind, pairs.paired(), validation, settings, checkpoints)
     if settings.fine_tune == "embedding":
-        return fitted_layer_alone(source, splits.load(backbone, "val", most)[0], settings)
+        return fitted_layer_alone(source, splits.load(backbone, "val", most)[0])
     return FineTuned(summary="too few pairs with images or videos to fine-tune the backbone")

@@ -52,13 +52,19 @@ def part_keys(shard: Shard, kind: Kind) -> list[str]:
 
 
 def inputs_of(shard: Shard) -> Inputs:
-    rows = shard.texts.select(["title", "body"]).to_pylist()
     # The empty text stands for "no writing", and tells even an empty shard how wide a vector is.
     writing = _writing(shard.images) + _writing(shard.videos)
-    texts = [*(Text(**row) for row in rows), *writing, Text("", "")]
+    texts = [*shard.encoded_texts, *writing, Text("", "")]
     jpegs = shard.images["jpeg_sha256"].to_pylist()
     others = part_keys(shard, "video"), part_keys(shard, "image_b")
     return Inputs({text.key: text for text in texts}, jpegs, *others)
+
+
+def records_behind(shard: Shard, key: str) -> set[str]:
+    """The text, or the originals, from which one of its inputs comes."""
+    texts = {text.key for text in shard.encoded_texts} & {key}
+    written = {media for media, ocr in shard.writing.items() if Text("", ocr or "").key == key}
+    return texts | written | {media for media, _, part in shard.members() if part.sha256 == key}
 
 
 def read_features(shard: Shard, cache: Cache, located: Mapping[str, str]) -> tuple[Items, Items]:
@@ -70,7 +76,7 @@ def read_features(shard: Shard, cache: Cache, located: Mapping[str, str]) -> tup
         return matrix[rows_of(chosen, keys)]
 
     texts = Items.features(
-        vectors(shard.texts["key"].to_pylist()),
+        vectors(text.key for text in shard.encoded_texts),
         lexical.from_lists(shard.texts["terms"], shard.texts["counts"]),
     )
     images = Items.features(

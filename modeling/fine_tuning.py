@@ -32,7 +32,7 @@ from modeling.torch_engine import TorchEngine
 from modeling.towers import Towers
 from modeling.training import learn
 from modeling.variants import VariantSource
-from modeling.weights import Backbone, fine_tuning_file
+from modeling.weights import WORD_MODEL, Backbone, fine_tuning_file
 
 USUAL_RATES = {"embedding": 1e-4, "lora": 3e-4, "full": 1e-5}
 POSTS_FOR_CENTRES = 64
@@ -67,7 +67,7 @@ def fine_tune(
     notes: list[str] = []
     if settings.fine_tune == "embedding":
         engine = TorchEngine.of(source.backbone, cores())
-        layer, notes = first_layer(engine, material.training, settings)
+        layer, notes = first_layer(engine, material.training, source.aides[WORD_MODEL])
         material, what = replace(material, layer=layer), "the layer"
         # The cached features of texts were made without the layer.
         encoder, sample = Encoder(engine), pairs.only(pairs.entries[:POSTS_FOR_CENTRES])
@@ -98,10 +98,11 @@ def fine_tune(
     return FineTuned(weights, "; ".join(notes), best.curves)
 
 
-def fitted_layer_alone(source: VariantSource, posts: Pairs, settings: TrainSettings) -> FineTuned:
+def fitted_layer_alone(source: VariantSource, posts: Pairs) -> FineTuned:
     """Least squares need no pairs."""
     originals = Originals.of(posts, "image", source.workspace.shards, source.shards)
-    layer, notes = first_layer(TorchEngine.of(source.backbone, cores()), originals, settings)
+    engine = TorchEngine.of(source.backbone, cores())
+    layer, notes = first_layer(engine, originals, source.aides[WORD_MODEL])
     summary = "; ".join([*notes, "too few pairs with images or videos to train the layer"])
     return FineTuned(layer and _on_top_of(source.backbone, layer), summary)
 

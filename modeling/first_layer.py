@@ -8,22 +8,19 @@ import torch
 from corpus import progress
 from corpus.errors import InputError
 from corpus.records import Text
-from corpus.settings import TrainSettings
 from modeling.encoder import Encoder
 from modeling.originals import Originals, inputs_in
 from modeling.torch_engine import TorchEngine
-from modeling.weights import find_word_model
+from modeling.weights import Backbone
 from modeling.word_layer import fit_layer, load_word_model, words_of
 
 MAX_WORDS = 20_000
 
 
 def first_layer(
-    engine: TorchEngine, originals: Originals, settings: TrainSettings
+    engine: TorchEngine, originals: Originals, source: Backbone
 ) -> tuple[bytes | None, list[str]]:
     """Gives the engine a layer, unless it has one for this word model. Its weights, and a note."""
-    source = find_word_model(settings)
-    assert source
     if engine.word_layer and engine.word_layer.source == source:
         return None, []
     texts = inputs_in([*originals.texts, *originals.writing])

@@ -24,6 +24,7 @@ from modeling.items import Items
 from modeling.metrics import Metrics
 from modeling.model import Aggregator, Averages, Centres, Model, Transfer
 from modeling.model_card import to_markdown
+from modeling.parcels import receive
 from modeling.scoring import Fusion
 from modeling.terms import Idf
 from modeling.transition import Transition
@@ -142,6 +143,7 @@ def backbone_of(unit: Unit, settings: BackboneSettings) -> Backbone:
     """Ready to load."""
     backbone = find_again(read_card(unit).backbone, settings)
     unpack_fine_tuning(backbone, lambda: unit.read(FINE_TUNED))
+    receive(unit.store, backbone)
     return backbone
 
 

@@ -23,7 +23,7 @@ from modeling.engine import Floats, normalise
 from modeling.features import at_width, audio_cache, feature_cache
 from modeling.items import numbered, to_matrix
 from modeling.pairs import Pairs
-from modeling.weights import IMAGE_EXPERT, TEXT_EXPERT, Backbone, find_experts
+from modeling.weights import IMAGE_EXPERT, TEXT_EXPERT, Backbone
 
 EXPERT_VERSION = 1
 EXPERT_FRAMES = 4
@@ -77,6 +77,7 @@ class VariantSource:
     shards: Sequence[str]
     backbone: Backbone
     fill: Fill
+    aides: Mapping[str, Backbone]
 
     def load(self, pairs: Pairs, kind: Kind, settings: TrainSettings) -> Variants:
         def view(modality: Modality, number: int) -> Floats:
@@ -84,11 +85,11 @@ class VariantSource:
             return self._vectors(View(modality, self.backbone, number, synonyms), pairs)
 
         def opinion(modality: Modality, setting: str) -> Floats | None:
-            if setting not in experts or modality == "audio":
+            if setting not in self.aides or modality == "audio":
                 return None
-            return self._vectors(Opinion(modality, experts[setting]), pairs)
+            return self._vectors(Opinion(modality, self.aides[setting]), pairs)
 
-        numbers, experts = range(settings.views), find_experts(settings)
+        numbers = range(settings.views)
         return Variants(
             text_expert=opinion("text", TEXT_EXPERT),
             image_expert=opinion(kind, IMAGE_EXPERT),
@@ -119,7 +120,8 @@ class VariantSource:
 def _cache_keys(shard: Shard, modality: Modality) -> dict[str, list[str]]:
     """Of each text, image or clip. Of a video they are those of a few evenly spaced frames."""
     if modality == "text":
-        return {key: [key] for key in shard.texts["key"].to_pylist()}
+        rows = zip(shard.texts["key"].to_pylist(), shard.encoded_texts, strict=True)
+        return {key: [text.key] for key, text in rows}
     if modality == "image":
         jpegs = shard.images["jpeg_sha256"].to_pylist()
         return {key: [jpeg] for key, jpeg in zip(shard.checksums("image"), jpegs, strict=True)}

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from corpus import progress
@@ -62,6 +62,15 @@ class OcrWeights:
     rec: Path
     identity: str
 
+    @property
+    def here(self) -> "OcrWeights":
+        """On a machine that has received them, its copy."""
+        folder = received_folder(self)
+        return replace(self, det=folder / "det", rec=folder / "rec") if folder.exists() else self
+
+
+Weights = Backbone | OcrWeights
+
 
 def find_backbone(settings: BackboneSettings) -> Backbone:
     return _find(settings.name, settings.revision, BACKBONE_SETTING)
@@ -76,21 +85,18 @@ def find_audio_encoder(settings: MediaSettings) -> Backbone:
     raise ModelUnavailableError(f"{AUDIO_SETTING}: {found.name} is not a Whisper model")
 
 
-def find_expert(name: str, setting: str) -> Backbone:
+def find_aide(name: str, setting: str) -> Backbone:
     return _find(name, None, setting)
 
 
-def find_experts(settings: TrainSettings) -> dict[str, Backbone]:
-    """Those that the method asks, by their setting."""
-    names = {TEXT_EXPERT: settings.text_expert, IMAGE_EXPERT: settings.image_expert}
-    asked = names if settings.method == "soft-margin" else {}
-    return {setting: find_expert(name, setting) for setting, name in asked.items() if name}
-
-
-def find_word_model(settings: TrainSettings) -> Backbone | None:
-    """None unless the linear embedding layer is to be trained."""
-    is_needed = settings.fine_tune == "embedding"
-    return _find(settings.word_model, None, WORD_MODEL) if is_needed else None
+def find_aides(settings: TrainSettings) -> dict[str, Backbone]:
+    """The experts and the word model that a training needs, by their settings."""
+    names: dict[str, str | None] = {}
+    if settings.method == "soft-margin":
+        names |= {TEXT_EXPERT: settings.text_expert, IMAGE_EXPERT: settings.image_expert}
+    if settings.fine_tune == "embedding":
+        names[WORD_MODEL] = settings.word_model
+    return {setting: find_aide(name, setting) for setting, name in names.items() if name}
 
 
 def find_again(recorded: Backbone, settings: BackboneSettings) -> Backbone:
@@ -105,14 +111,43 @@ def find_again(recorded: Backbone, settings: BackboneSettings) -> Backbone:
 
 def backbone_folder(backbone: Backbone) -> Path:
     """One with a linear embedding layer is of no use without its word model either."""
+    if word_model := word_model_of(backbone):
+        word_model_folder(word_model)
+    advice = "set backbone.name to where it is now, or to another one and `tuwen run` again"
+    return _folder(backbone, BACKBONE_SETTING, advice)
+
+
+def word_model_of(backbone: Backbone) -> Backbone | None:
     if (file := fine_tuning_file(backbone)) and file.exists():
         from safetensors import safe_open
 
         with safe_open(file, "numpy") as weights:
             for name in {WORD_MODEL_RECORD}.intersection(weights.keys()):
-                word_model_folder(Backbone.model_validate_json(weights.get_tensor(name).tobytes()))
-    advice = "set backbone.name to where it is now, or to another one and `tuwen run` again"
-    return _folder(backbone, BACKBONE_SETTING, advice)
+                return Backbone.model_validate_json(weights.get_tensor(name).tobytes())
+    return None
+
+
+def received_folder(weights: Weights) -> Path:
+    """Where this machine keeps them, if they came through a workspace."""
+    return cache_folder("weights") / weights.identity
+
+
+def files_of(weights: Weights) -> dict[str, Path]:
+    """All that loading them needs, by their paths in `received_folder`. Without any fine-tuning."""
+    if isinstance(weights, OcrWeights):
+        parts = {"det": weights.det, "rec": weights.rec}
+        return {f"{part}/{name}": parts[part] / name for part in parts for name in OCR_FILES}
+    return {file.name: file for file in _encoder_files(backbone_folder(weights.pretrained))}
+
+
+def is_at_hand(encoder: Backbone) -> bool:
+    """Whether this machine has it where it was found, with no download."""
+    with suppress(OSError, ValueError):
+        if encoder.revision is None:
+            return _identify(_encoder_files(Path(encoder.name))) == encoder.identity
+        folder = _snapshot(encoder.name, encoder.revision, BACKBONE_FILES, offline=True)
+        return any(file.suffix in (".safetensors", ".bin") for file in _encoder_files(folder))
+    return False
 
 
 def fine_tuning_folder(backbone: Backbone) -> Path | None:
@@ -150,18 +185,23 @@ def _find(name: str, revision: str | None, setting: str) -> Backbone:
     if folder.is_dir():
         if not (folder / "config.json").is_file():
             raise ModelUnavailableError(f"{setting}: {folder} holds no config.json")
-        patterns = BACKBONE_FILES + OLDER_WEIGHT_FILES
-        identity = _identify(file for pattern in patterns for file in folder.glob(pattern))
+        identity = _identify(_encoder_files(folder))
         return Backbone(name=str(folder.resolve()), revision=None, identity=identity)
     commit = _encoder_from_hub(name, revision or PINNED_REVISIONS.get(name), setting).name
     return Backbone(name=name, revision=commit, identity=digest(name, commit))
 
 
+def _encoder_files(folder: Path) -> list[Path]:
+    return [file for names in BACKBONE_FILES + OLDER_WEIGHT_FILES for file in folder.glob(names)]
+
+
 def _folder(encoder: Backbone, setting: str, advice: str) -> Path:
+    if (received := received_folder(encoder)).exists():
+        return received
     if encoder.revision:
         return _encoder_from_hub(encoder.name, encoder.revision, setting)
     folder = Path(encoder.name)
-    if not folder.is_dir() or _find(encoder.name, None, setting).identity != encoder.identity:
+    if not is_at_hand(encoder):
         raise ModelUnavailableError(
             f"the {ROLES[setting]} in {folder} is gone or has changed since the model was "
             f"trained; {advice}"
@@ -208,25 +248,26 @@ def _encoder_from_hub(name: str, revision: str | None, setting: str) -> Path:
 
 def _from_hub(repository: str, revision: str | None, files: list[str]) -> Path:
     """What is already downloaded is used as it is, so later runs need no network."""
-    from huggingface_hub import snapshot_download
-
-    def snapshot(offline: bool) -> Path:
-        return Path(
-            snapshot_download(
-                repository, revision=revision, allow_patterns=files, local_files_only=offline
-            )
-        )
-
     with suppress(OSError, ValueError):
-        return snapshot(offline=True)
+        return _snapshot(repository, revision, files, offline=True)
     try:
         with progress.bar(f"fetch {repository}"):
-            return snapshot(offline=False)
+            return _snapshot(repository, revision, files, offline=False)
     except Exception as error:  # the hub's, the HTTP client's or the disk's
         cause = next((line for line in str(error).splitlines() if line), type(error).__name__)
         raise ModelUnavailableError(
             f"{repository} cannot be fetched from the hub ({cause.rstrip('.')})"
         ) from None
+
+
+def _snapshot(repository: str, revision: str | None, files: list[str], offline: bool) -> Path:
+    from huggingface_hub import snapshot_download
+
+    return Path(
+        snapshot_download(
+            repository, revision=revision, allow_patterns=files, local_files_only=offline
+        )
+    )
 
 
 def _identify(files: Iterable[Path]) -> str:

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from corpus.cache import Cache
 from corpus.units import Tally, Units
-from pipelines.tasks import Task
+from pipelines.tasks import FallibleTask
 
 MIN_CHUNK, MAX_CHUNK = 8, 256
 CHUNKS_PER_WORKER = 8
 
 
 @dataclass(frozen=True)
-class CacheTask(Task):
+class CacheTask(FallibleTask):
     cache: Cache
     home: str
     """The batch or shard that holds its inputs."""
@@ -24,8 +24,11 @@ class CacheTask(Task):
         return self.cache.units, Cache.unit_name(self.keys)
 
     @property
-    def size(self) -> int:
-        return len(self.keys)
+    def pieces(self) -> list[str]:
+        return self.keys
+
+    def inputs(self) -> list[str]:
+        return self.keys
 
 
 class Plan(NamedTuple):

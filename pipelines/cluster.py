@@ -1,4 +1,4 @@
-"""Beam on a Dask cluster on loopback.
+"""Beam on a Dask cluster: the user's, or one of our own on loopback.
 
 Beam's other local runners will not do: Prism is a download, and the multi-process one listens on
 every interface and hangs when a worker dies.
@@ -6,22 +6,29 @@ every interface and hangs when a worker dies.
 
 import logging
 import signal
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
 from multiprocessing import resource_tracker
-from types import ModuleType
+from typing import Any
 
 import dask
+import distributed
 from distributed import Client, KilledWorker, LocalCluster, Security, get_worker
 
-from corpus.errors import TuwenError
+from corpus import progress
+from corpus.errors import InputError, TuwenError
 from corpus.machine import cores
-from corpus.progress import Advance
+from pipelines.job import import_beam, perform, start_pipeline
 from pipelines.tasks import Task
 
-PROGRESS_TOPIC = "tuwen-progress"
-DASK_CONFIG = {
+CONNECT_SECONDS, POLL_SECONDS = 10, 2
+CLIENT_CONFIG = {"distributed.admin.large-graph-warning-threshold": "1TB"}
+LOCAL_CONFIG = {
     # Dask's default also has malloc give memory back at once, which slows inference.
     "distributed.nanny.pre-spawn-environ": {"OMP_NUM_THREADS": 1, "OPENBLAS_NUM_THREADS": 1},
     "distributed.worker.profile.enabled": False,
@@ -32,24 +39,96 @@ DASK_CONFIG = {
 }
 
 
+@dataclass(frozen=True)
 class Cluster:
-    def __init__(self, workers: int) -> None:
-        self.workers = workers
-        logging.getLogger("distributed").propagate = False  # or Prefect's console shows its chatter
-        with ExitStack() as stack, _interrupts_held():
-            # A Dask scheduler runs whatever it is sent, and other users share our loopback.
-            security = Security.temporary()
-            credentials = {  # Beam makes a client of its own, which reads these
-                "distributed.comm.tls.ca-file": security.tls_ca_file,
-                "distributed.comm.tls.client.cert": security.tls_client_cert,
-                "distributed.comm.tls.client.key": security.tls_client_key,
-            }
-            stack.enter_context(dask.config.set(DASK_CONFIG | credentials))
-            self._local = stack.enter_context(
+    client: Any
+    address: str
+    threads: int | None
+    """For each task; by default as many as its worker has."""
+    patience: float
+    """The seconds for which a job waits while there is no worker."""
+
+    def run(self, tasks: Sequence[Task], on_done: Callable[[str], None]) -> None:
+        """`on_done` hears of most units as they are made."""
+        import_beam()
+        from apache_beam.runners.dask.dask_runner import DaskRunner
+
+        options = [f"--dask_client_address={self.address}", "--dask_partition_size=1"]
+        topic = f"tuwen-{uuid.uuid4().hex}"
+        work = partial(_perform, threads=self.threads, topic=topic)
+        try:
+            self.client.subscribe_topic(topic, lambda event: on_done(event[1]))
+            result = start_pipeline(tasks, options, work, DaskRunner())
+            with result.client:
+                self._await(result)
+            self.client.unsubscribe_topic(topic)
+        except KilledWorker:
+            raise TuwenError(
+                "workers kept dying, perhaps for lack of memory; finished work is kept, "
+                "so run the command again with fewer of them on each machine"
+            ) from None
+        except (CancelledError, OSError) as error:
+            if self.client.status == "running" and isinstance(error, OSError):
+                raise  # a task's own
+            raise TuwenError(
+                f"lost the Dask scheduler at {self.address}; finished work is kept, "
+                "so run the command again once it is back"
+            ) from None
+
+    def _await(self, result: Any) -> None:
+        idle_since = None
+        while not all(future.done() for future in result.futures):
+            with suppress(TimeoutError):
+                distributed.wait(result.futures, POLL_SECONDS)
+                break
+            if self.client.nthreads():
+                idle_since = None
+            elif idle_since is None:
+                idle_since = time.monotonic()
+                progress.note(f"waiting for a worker to join {self.address}")
+            elif time.monotonic() - idle_since > self.patience:
+                raise TuwenError(
+                    f"{self.address} has had no worker for beam.wait = {self.patience:.0f} s; "
+                    "finished work is kept, so start `dask worker` and run the command again"
+                )
+        result.wait_until_finish()
+
+
+@contextmanager
+def remote_cluster(address: str, patience: float) -> Iterator[Cluster]:
+    """Its TLS keys, if any, are those of Dask's own configuration."""
+    with ExitStack() as stack:
+        stack.enter_context(_as_a_client())
+        try:
+            client = Client(address, set_as_default=False, timeout=CONNECT_SECONDS)
+        except (TypeError, ValueError) as error:  # of the address, or of missing keys
+            raise InputError(f'beam.scheduler = "{address}": {error}') from None
+        except OSError as error:
+            raise TuwenError(
+                f"the Dask scheduler at {address} does not answer ({error.__cause__ or error}); "
+                "start it, or unset beam.scheduler to work on this machine"
+            ) from None
+        yield Cluster(stack.enter_context(client), address, None, patience)
+
+
+@contextmanager
+def local_cluster(workers: int, patience: float, in_this_process: bool) -> Iterator[Cluster]:
+    # A Dask scheduler runs whatever it is sent, and other users share our loopback.
+    security = Security.temporary()
+    credentials = {  # Beam makes a client of its own, which reads these
+        "distributed.comm.tls.ca-file": security.tls_ca_file,
+        "distributed.comm.tls.client.cert": security.tls_client_cert,
+        "distributed.comm.tls.client.key": security.tls_client_key,
+    }
+    with ExitStack() as stack:
+        stack.enter_context(_as_a_client())
+        stack.enter_context(dask.config.set(LOCAL_CONFIG | credentials))
+        with _interrupts_held():
+            local = stack.enter_context(
                 LocalCluster(
                     n_workers=workers,
                     threads_per_worker=1,
-                    processes=workers > 1,
+                    processes=not in_this_process,
                     host="127.0.0.1",
                     security=security,
                     dashboard_address=None,
@@ -59,38 +138,15 @@ class Cluster:
                     preload=[__name__],
                 )
             )
-            self._client = stack.enter_context(Client(self._local, set_as_default=False))
-            self._resources = stack.pop_all()
+            client = stack.enter_context(Client(local, set_as_default=False))
+        yield Cluster(client, local.scheduler_address, max(1, cores() // workers), patience)
 
-    def run(self, tasks: Sequence[Task], advance: Advance) -> None:
-        beam = import_beam()
-        from apache_beam.runners.dask.dask_runner import DaskRunner
 
-        flags = [
-            f"--dask_client_address={self._local.scheduler_address}",
-            "--dask_partition_size=1",
-        ]
-        pipeline = beam.Pipeline(DaskRunner(), beam.options.pipeline_options.PipelineOptions(flags))
-        # One straight line: of a branching pipeline this runner runs only the last leaf.
-        threads = max(1, cores() // self.workers)
-        _ = pipeline | beam.Create(tasks, reshuffle=False) | beam.Map(_perform, threads)
-        sizes = {task.target[1]: task.size for task in tasks}
-        self._client.subscribe_topic(PROGRESS_TOPIC, lambda event: advance(sizes.pop(event[1], 0)))
-        result = pipeline.run()
-        try:
-            result.wait_until_finish()
-        except KilledWorker:
-            raise TuwenError(
-                "a worker kept dying, perhaps for lack of memory; finished work is kept, "
-                "so lower beam.workers and run the command again"
-            ) from None
-        finally:
-            result.client.close()
-            self._client.unsubscribe_topic(PROGRESS_TOPIC)
-        advance(sum(sizes.values()))  # the last reports may arrive after the result
-
-    def close(self) -> None:
-        self._resources.close()
+@contextmanager
+def _as_a_client() -> Iterator[None]:
+    logging.getLogger("distributed").propagate = False  # or Prefect's console shows its chatter
+    with dask.config.set(CLIENT_CONFIG):
+        yield
 
 
 @contextmanager
@@ -104,25 +160,11 @@ def _interrupts_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def import_beam() -> ModuleType:
-    """Without its complaints about connectors that we do not use."""
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            import apache_beam
-    finally:
-        logging.disable(logging.NOTSET)
-    module: ModuleType = apache_beam
-    return module
-
-
 def dask_setup(_: object) -> None:
-    """Dask calls this in each worker as it starts."""
+    """Dask calls this in each worker that is started with `--preload pipelines.cluster`."""
     import_beam()
 
 
-def _perform(task: Task, threads: int) -> None:
-    units, name = task.target
-    if name not in units:  # after a worker's death Dask reruns what it had finished
-        task.run(threads)
-        get_worker().log_event(PROGRESS_TOPIC, name)
+def _perform(element: bytes, source: str, threads: int | None, topic: str) -> None:
+    worker = get_worker()
+    worker.log_event(topic, perform(element, source, threads or worker.state.nthreads))

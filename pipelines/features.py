@@ -1,59 +1,115 @@
 """The encoding job: run the frozen backbone over what it has not yet seen."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from PIL import Image
 
-from corpus.clips import read_wav
+from corpus.clips import SAMPLE_RATE, read_wav
 from corpus.media import decode
+from corpus.records import Text
 from corpus.shards import Shard
 from corpus.workspace import Workspace
 from modeling.encoder import load_encoder, tuned_folder, uses_gpu
-from modeling.features import audio_cache, feature_cache, inputs_of
-from modeling.items import to_column
+from modeling.engine import Floats
+from modeling.features import audio_cache, feature_cache, inputs_of, records_behind
+from modeling.items import rows_of, to_column
 from modeling.weights import Backbone
 from pipelines.caching import CacheTask, Plan, plan
 from pipelines.runner import Runner
 
 
 @dataclass(frozen=True)
-class Encode(CacheTask):
+class FeatureTask(CacheTask):
+    """Runs a frozen model over some of a shard's texts, pictures or sounds."""
+
     workspace: Workspace
-    backbone: Backbone
-    engine: str
+
+    @abstractmethod
+    def encode(self, keys: list[str], threads: int) -> Floats: ...
+
+    @abstractmethod
+    def encode_harmless(self, threads: int) -> None: ...
 
     def run(self, threads: int) -> None:
-        encoder = load_encoder(self.backbone, self.engine, threads)
-        shard = Shard(self.workspace.shards[self.home])
-        inputs = inputs_of(shard)
-        texts = {key: inputs.texts[key] for key in self.keys if key in inputs.texts}
-        jpegs = shard.read_jpegs(self._among(inputs.jpegs))
-        jpegs |= shard.read_parts("video", self._among(inputs.frames))
-        jpegs |= shard.read_parts("image_b", self._among(inputs.second_images))
-        parts = [encoder.texts(list(texts.values()))] if texts else []
-        parts += [encoder.images(map(decode, jpegs.values()))] if jpegs else []
-        self.cache.commit([*texts, *jpegs], to_column(np.concatenate(parts)))
+        self.cache.commit(self.keys, to_column(self.encode(self.keys, threads)))
 
-    def _among(self, keys: list[str]) -> list[str]:
-        return sorted(set(self.keys).intersection(keys))
+    def rehearse(self, key: str | None, threads: int) -> None:
+        if key is None:
+            self.encode_harmless(threads)
+        else:
+            self.encode([key], threads)
+
+    def records_behind(self, key: str) -> set[str]:
+        return records_behind(self.shard(), key)
+
+    def shard(self) -> Shard:
+        return Shard(self.workspace.shards[self.home])
 
 
 @dataclass(frozen=True)
-class EncodeSounds(CacheTask):
-    workspace: Workspace
+class Encode(FeatureTask):
+    backbone: Backbone
+    engine: str
+
+    @property
+    def weights(self) -> Backbone:
+        return self.backbone
+
+    def ready_this_machine(self) -> bool:
+        tuned_folder(self.backbone, self.engine)
+        return uses_gpu(self.engine)
+
+    def encode(self, keys: list[str], threads: int) -> Floats:
+        encoder, shard = load_encoder(self.backbone, self.engine, threads), self.shard()
+        every_text = inputs_of(shard).texts
+        texts = {key: every_text[key] for key in keys if key in every_text}
+        jpegs = shard.read_members([key for key in keys if key not in texts])
+        parts = [encoder.texts([self.text_for(*one) for one in texts.items()])] if texts else []
+        parts += [encoder.images(self.picture_for(*one) for one in jpegs.items())] if jpegs else []
+        vectors: Floats = np.concatenate(parts)
+        return vectors[rows_of(keys, [*texts, *jpegs])]
+
+    def encode_harmless(self, threads: int) -> None:
+        encoder = load_encoder(self.backbone, self.engine, threads)
+        encoder.texts([Text("", "")])
+        encoder.images([Image.new("RGB", (32, 32))])
+
+    def text_for(self, key: str, text: Text) -> Text:
+        return text
+
+    def picture_for(self, key: str, jpeg: bytes) -> Image.Image:
+        return decode(jpeg)
+
+
+@dataclass(frozen=True)
+class EncodeSounds(FeatureTask):
     audio: Backbone
 
-    def run(self, threads: int) -> None:
+    @property
+    def weights(self) -> Backbone:
+        return self.audio
+
+    def ready_this_machine(self) -> bool:
+        return uses_gpu("torch")
+
+    def encode(self, keys: list[str], threads: int) -> Floats:
+        wavs = self.shard().read_members(keys)
+        return np.stack([self._encode(self.sound_for(key, wavs[key]), threads) for key in keys])
+
+    def encode_harmless(self, threads: int) -> None:
+        self._encode(np.zeros(SAMPLE_RATE, np.float32), threads)
+
+    def sound_for(self, key: str, wav: bytes) -> Floats:
+        return read_wav(wav)
+
+    def _encode(self, samples: Floats, threads: int) -> Floats:
         from modeling.audio import load_audio_encoder
 
-        encoder = load_audio_encoder(self.audio, threads)
-        unit = self.workspace.shards[self.home]
-        sounds = Shard(unit).sounds
-        wavs = (part.read(unit, tar) for tar, part in map(sounds.__getitem__, self.keys))
-        vectors = [encoder.encode(read_wav(wav)) for wav in wavs]
-        self.cache.commit(self.keys, to_column(np.stack(vectors)))
+        return load_audio_encoder(self.audio, threads).encode(samples)
 
 
 def encode_shards(
@@ -62,14 +118,12 @@ def encode_shards(
     keys = {name: inputs_of(Shard(workspace.shards[name])).keys for name in shards}
     make_task = partial(Encode, workspace=workspace, backbone=backbone, engine=engine)
     planned = plan(feature_cache(workspace.store, backbone), keys, make_task, runner.workers)
-    if planned.tasks:
-        tuned_folder(backbone, engine)  # here, so that no worker waits for another to convert it
-        runner.run("encode: texts and images", planned.tasks, on_gpu=uses_gpu(engine))
+    runner.run("encode: texts and images", planned.tasks)
     if backbone.audio is None:
         return planned
-    keys = {name: list(Shard(workspace.shards[name]).sounds) for name in shards}
+    keys = {name: Shard(workspace.shards[name]).sounds for name in shards}
     hear = partial(EncodeSounds, workspace=workspace, audio=backbone.audio)
     heard = plan(audio_cache(workspace.store, backbone.audio), keys, hear, runner.workers)
-    runner.run("encode: sounds", heard.tasks, on_gpu=bool(heard.tasks) and uses_gpu("torch"))
+    runner.run("encode: sounds", heard.tasks)
     located = {name: planned.located[name] | heard.located[name] for name in shards}
     return Plan(planned.tasks + heard.tasks, located)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
+from PIL import Image, ImageDraw
+
 from corpus import personal_numbers
 from corpus.batches import Pack
 from corpus.cache import Cache
@@ -33,20 +35,23 @@ def ocr_model(weights: OcrWeights) -> str:
 @dataclass(frozen=True)
 class ReadImages(CacheTask):
     workspace: Workspace
-    weights: OcrWeights
+    model: OcrWeights
     masks: bool
 
+    @property
+    def weights(self) -> OcrWeights:
+        return self.model
+
+    def rehearse(self, key: str | None, threads: int) -> None:
+        if key is None:
+            sign = Image.new("RGB", (200, 64), "white")
+            ImageDraw.Draw(sign).text((16, 12), "tuwen 42", "black", font_size=32)
+            ocr.load_reader(self.model.here, threads).read(sign)
+        else:
+            self._read([key], threads)
+
     def run(self, threads: int) -> None:
-        reader = ocr.load_reader(self.weights, threads)
-        batch = self.workspace.batches[self.home]
-        videos = set(screened_in(batch, ["video"]))
-        read: dict[str, list[list[Line]]] = {}
-        for key, data in Pack(batch).read(self.keys).items():
-            try:
-                pictures = frames_to_read(data) if key in videos else [decode(data)]
-                read[key] = list(map(reader.read, pictures))
-            except UnreadableError:
-                read[key] = []  # the shard's task meets the same error, and sets it aside
+        read = self._read(self.keys, threads)
         plain = plain_cache(self.workspace.store, ocr_model(self.weights))
         whole = {key: _joined(pictures) for key, pictures in read.items()}
         if self.cache == plain:
@@ -57,6 +62,19 @@ class ReadImages(CacheTask):
         if personal and not self.masks:
             commit_lines(plain, personal)
         commit_lines(self.cache, masked)
+
+    def _read(self, keys: list[str], threads: int) -> dict[str, list[list[Line]]]:
+        reader = ocr.load_reader(self.model.here, threads)
+        batch = self.workspace.batches[self.home]
+        videos = set(screened_in(batch, ["video"]))
+        read: dict[str, list[list[Line]]] = {}
+        for key, data in Pack(batch).read(keys).items():
+            try:
+                pictures = frames_to_read(data) if key in videos else [decode(data)]
+                read[key] = list(map(reader.read, pictures))
+            except UnreadableError:
+                read[key] = []  # the shard's task meets the same error, and sets it aside
+        return read
 
 
 def _joined(pictures: Iterable[list[AnyLine]]) -> list[AnyLine]:
@@ -85,7 +103,7 @@ class Reading:
         return self._fill(plain_cache(self.workspace.store, ocr_model(self.weights)), images)
 
     def _fill(self, cache: Cache, images: Mapping[str, Sequence[str]]) -> Plan:
-        task = partial(ReadImages, workspace=self.workspace, weights=self.weights, masks=self.masks)
+        task = partial(ReadImages, workspace=self.workspace, model=self.weights, masks=self.masks)
         planned = plan(cache, images, task, self.runner.workers)
         self.runner.run("OCR: images", planned.tasks)
         screen_writing(self.workspace, map(cache.read, planned.located.values()))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from corpus import progress, spelling
+from corpus.crashes import CRASHES, Crashes, noted_crashes
 from corpus.dictionary import dictionary_name, keep_dictionary, load_dictionary
 from corpus.erasure import edit_batch, unmasked_batches
 from corpus.errors import InputError
@@ -78,7 +79,7 @@ def prepare(
     else:
         sharding.screen({})
     written = sharding.write(runner, sharding.missing)
-    fields = ("batches", "prepared", "recipe", "screening")
+    fields = ("batches", "prepared", "recipe", "screening", "crashes")
     writer.publish(**{field: getattr(sharding.snapshot, field) for field in fields})
     if masks:
         drop_plain_caches(workspace.store)
@@ -90,23 +91,44 @@ def prepare(
 
 
 def reshard(
-    writer: Writer, runner: Runner, batches: Sequence[str], screening: Screening | None = None
+    writer: Writer, runner: Runner, batches: Sequence[str], **changes: Screening | Crashes
 ) -> dict[str, Any]:
-    """Make shards by the last recipe, with no model. Returns the changes to the snapshot.
+    """Make shards by the last recipe, with no model. Returns all the changes to the snapshot.
 
     A batch whose OCR text or dictionary is not in the workspace is left for the next `prepare`.
     """
     workspace, before = writer.workspace, writer.snapshot
     if before.recipe is None:
-        return {"prepared": ()}
-    changes = {"prepared": tuple(batches), "screening": screening or before.screening}
-    sharding = Sharding(workspace, before, before.model_copy(update=changes))
+        return {**changes, "prepared": ()}
+    wanted = before.model_copy(update={**changes, "prepared": tuple(batches)})
+    sharding = Sharding(workspace, before, wanted)
     left = sharding.screen_from_cache().keys() & sharding.missing
     if (dictionary := before.recipe.dictionary) and dictionary not in workspace.dictionaries:
         left = set(sharding.missing)
     sharding.write(runner, [batch for batch in sharding.missing if batch not in left])
     prepared = tuple(batch for batch in batches if batch not in left)
-    return {"prepared": prepared, "screening": sharding.snapshot.screening}
+    after = sharding.snapshot
+    return {"prepared": prepared, "screening": after.screening, "crashes": after.crashes}
+
+
+def set_aside_crashes(writer: Writer, runner: Runner) -> None:
+    """Those that workers have noted."""
+    store, crashes = writer.workspace.store, writer.snapshot.crashes
+    if noted := noted_crashes(store):
+        progress.note(f"setting aside {len(noted)} record(s) that crash a worker")
+        crashes = crashes.model_copy(update={"reasons": noted | crashes.reasons})
+        writer.publish(**reshard(writer, runner, writer.snapshot.prepared, crashes=crashes))
+        for record in noted:
+            store.delete(f"{CRASHES}/{record}")
+
+
+def let_crashes_in(writer: Writer) -> None:
+    """Their batches then wait for `prepare`."""
+    crashes, prepared = writer.snapshot.crashes, writer.snapshot.prepared
+    writer.workspace.store.delete_folder(CRASHES)
+    if crashes.reasons:
+        others = tuple(batch for batch in prepared if batch not in crashes.homes)
+        writer.publish(prepared=others, crashes=Crashes(retries=crashes.retries + 1))
 
 
 def _chosen(batches: Units, snapshot: Snapshot, selection: Selection | None) -> Snapshot:

@@ -1,6 +1,7 @@
 """The shards that a coming snapshot lacks: what their OCR shows, and the tasks that write them."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from corpus.batches import Pack
 from corpus.clips import to_shard_frames, to_shard_track, to_shard_wav
@@ -8,7 +9,7 @@ from corpus.dictionary import kept_dictionary
 from corpus.errors import UnreadableError
 from corpus.media import to_shard_bands, to_shard_jpeg
 from corpus.posts import read_posts, read_tombstones
-from corpus.records import CLIPS, KINDS, Kind, Line
+from corpus.records import CLIPS, KINDS, Kind, Line, Post
 from corpus.screening import Treatment
 from corpus.shards import (
     PreparedImage,
@@ -17,6 +18,7 @@ from corpus.shards import (
     join_lines,
     screened_in,
     set_aside_media,
+    set_aside_texts,
 )
 from corpus.snapshots import Recipe, Snapshot
 from corpus.units import Tally, Units
@@ -30,16 +32,26 @@ from corpus.writing import (
     plain_cache,
 )
 from pipelines.runner import Runner
-from pipelines.tasks import Task
+from pipelines.tasks import FallibleTask
+
+
+class Converted(NamedTuple):
+    """A batch's media as a shard holds them, by SHA-256."""
+
+    parts: dict[Kind, dict[str, list[bytes]]]
+    videos: dict[str, PreparedVideo]
+    bands: dict[str, tuple[int, bytes]]
+    faults: dict[tuple[Kind, str], str]
 
 
 @dataclass(frozen=True)
-class WriteShard(Task):
+class WriteShard(FallibleTask):
     workspace: Workspace
     recipe: Recipe
     batch: str
     name: str
     treatments: dict[str, Treatment]
+    crashing: dict[str, str]
     masked: dict[str, str]
     plain: dict[str, str]
     """Both give the cache unit of each image."""
@@ -48,17 +60,44 @@ class WriteShard(Task):
     def target(self) -> tuple[Units, str]:
         return self.workspace.shards, self.name
 
+    def inputs(self) -> list[str]:
+        return sorted(Pack(self.workspace.batches[self.batch]).places)
+
+    def rehearse(self, key: str | None, threads: int) -> None:
+        if key is not None:
+            batch = self.workspace.batches[self.batch]
+            self._convert(Pack(batch), read_posts(batch), {}, only=key)
+
     def run(self, threads: int) -> None:
         batch = self.workspace.batches[self.batch]
-        pack, lines = Pack(batch), self._lines()
-        posts = read_posts(batch)
+        posts, lines = read_posts(batch), self._lines()
+        parts, videos, bands, faults = self._convert(Pack(batch), posts, lines)
+        images = {
+            key: PreparedImage(jpeg, lines.get(key)) for key, (jpeg,) in parts.pop("image").items()
+        }
+        dictionary = kept_dictionary(self.workspace.dictionaries, self.recipe.dictionary)
+        set_aside = set_aside_media(posts, faults) + set_aside_texts(posts, self.crashing)
+        units, name = self.target
+        contents = posts, read_tombstones(batch), images, parts, videos, bands, set_aside
+        commit_shard(units, name, *contents, dictionary, self.crashing)
+
+    def _convert(
+        self,
+        pack: Pack,
+        posts: list[Post],
+        lines: dict[str, list[Line]],
+        only: str | None = None,
+    ) -> Converted:
         parts: dict[Kind, dict[str, list[bytes]]] = {kind: {} for kind in KINDS}
         videos: dict[str, PreparedVideo] = {}
         bands: dict[str, tuple[int, bytes]] = {}
         faults: dict[tuple[Kind, str], str] = {}
         for kind in KINDS:
             wanted = {media.sha256 for post in posts for media in post.media_of(kind)}
-            shown = (key for key in sorted(wanted) if self.treatments.get(key) != "held")
+            wanted &= wanted if only is None else {only}
+            faults |= {(kind, key): self.crashing[key] for key in wanted & self.crashing.keys()}
+            sound = sorted(wanted - self.crashing.keys())
+            shown = (key for key in sound if self.treatments.get(key) != "held")
             for checksum, data in pack.read(shown).items():
                 try:
                     if kind not in CLIPS and (own := to_shard_bands(data, self.recipe.shards)):
@@ -71,14 +110,7 @@ class WriteShard(Task):
                         )
                 except UnreadableError as error:
                     faults[kind, checksum] = str(error)
-        images = {
-            key: PreparedImage(jpeg, lines.get(key)) for key, (jpeg,) in parts.pop("image").items()
-        }
-        dictionary = kept_dictionary(self.workspace.dictionaries, self.recipe.dictionary)
-        tombstones, set_aside = read_tombstones(batch), set_aside_media(posts, faults)
-        commit_shard(
-            *self.target, posts, tombstones, images, parts, videos, bands, set_aside, dictionary
-        )
+        return Converted(parts, videos, bands, faults)
 
     def _parts(self, kind: Kind, data: bytes) -> list[bytes]:
         if kind == "audio":
@@ -95,16 +127,31 @@ class WriteShard(Task):
         return lines | cached_lines(plain_cache(store, model), self.plain)
 
 
+def with_crashes_located(batches: Units, before: Snapshot, wanted: Snapshot) -> Snapshot:
+    reasons, homes = wanted.crashes.reasons, dict[str, tuple[str, ...]]()
+    searched = set(before.prepared if reasons == before.crashes.reasons else ())
+    for name in wanted.prepared if reasons else ():
+        found = before.crashes.homes.get(name, ())
+        if name not in searched:
+            posts = read_posts(batches[name])
+            keys = {item.sha256 for post in posts for item in post.media}
+            keys.update(text.key for post in posts for text in post.titled_texts)
+            found = tuple(sorted(keys & reasons.keys()))
+        homes |= {name: found} if found else {}
+    crashes = wanted.crashes.model_copy(update={"homes": homes})
+    return wanted.model_copy(update={"crashes": crashes})
+
+
 class Sharding:
     def __init__(self, workspace: Workspace, before: Snapshot, wanted: Snapshot) -> None:
+        self.snapshot = wanted = with_crashes_located(workspace.batches, before, wanted)
         assert wanted.recipe
-        self.snapshot = wanted
         self._workspace = workspace
         self._recipe = wanted.recipe
         self._committed = workspace.shards.committed()
-        screened = set(before.prepared)
+        screened, crashing = set(before.prepared), wanted.crashes.reasons
         self.images = {
-            batch: screened_in(workspace.batches[batch])
+            batch: [key for key in screened_in(workspace.batches[batch]) if key not in crashing]
             for batch in wanted.prepared
             if batch not in screened or wanted.shard_of(batch) not in self._committed
         }
@@ -153,6 +200,7 @@ class Sharding:
                 batch,
                 snapshot.shard_of(batch),
                 snapshot.screening.treatments_in(batch),
+                snapshot.crashes.reasons_in(batch),
                 self.masked.get(batch, {}),
                 self.plain.get(batch, {}),
             )

@@ -1,63 +1,71 @@
 """The job that encodes augmented views, and runs the experts, for the training pairs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
+from PIL import Image
 
-from corpus.clips import read_wav
 from corpus.media import decode
-from corpus.shards import Shard
+from corpus.records import Text
 from corpus.workspace import Workspace
 from modeling.augmentation import augment_image, augment_sound, augment_text, random_for
-from modeling.encoder import load_encoder, tuned_folder, uses_gpu
+from modeling.encoder import uses_gpu
 from modeling.engine import Floats
 from modeling.features import inputs_of
-from modeling.items import to_column
 from modeling.variants import Opinion, Variant, View
+from modeling.weights import Backbone
 from pipelines.caching import CacheTask, plan
+from pipelines.features import Encode, EncodeSounds, FeatureTask
 from pipelines.runner import Runner
 
 
 @dataclass(frozen=True)
-class EncodeVariant(CacheTask):
-    workspace: Workspace
-    variant: Variant
-    engine: str
+class EncodeView(Encode):
+    view: View
 
-    def run(self, threads: int) -> None:
-        if isinstance(self.variant, Opinion):
-            from modeling.experts import load_expert
+    def text_for(self, key: str, text: Text) -> Text:
+        return augment_text(text, random_for(key, self.view.number), self.view.synonyms)
 
-            expert = load_expert(self.variant.expert, self.variant.modality == "text", threads)
-            vectors = expert.encode(self._inputs())
+    def picture_for(self, key: str, jpeg: bytes) -> Image.Image:
+        return augment_image(super().picture_for(key, jpeg), random_for(key, self.view.number))
+
+
+@dataclass(frozen=True)
+class EncodeSoundView(EncodeSounds):
+    view: View
+
+    def sound_for(self, key: str, wav: bytes) -> Floats:
+        return augment_sound(super().sound_for(key, wav), random_for(key, self.view.number))
+
+
+@dataclass(frozen=True)
+class AskExpert(FeatureTask):
+    opinion: Opinion
+
+    @property
+    def weights(self) -> Backbone:
+        return self.opinion.expert
+
+    def ready_this_machine(self) -> bool:
+        return uses_gpu("torch")
+
+    def encode(self, keys: list[str], threads: int) -> Floats:
+        inputs: list[Any]
+        if self.opinion.modality == "text":
+            inputs = list(map(inputs_of(self.shard()).texts.__getitem__, keys))
         else:
-            vectors = self._views(self.variant, threads)
-        self.cache.commit(self.keys, to_column(vectors))
+            inputs = list(map(decode, map(self.shard().read_members(keys).__getitem__, keys)))
+        return self._expert(threads)(inputs)
 
-    def _inputs(self) -> list[Any]:
-        shard, modality = Shard(self.workspace.shards[self.home]), self.variant.modality
-        if modality == "text":
-            return list(map(inputs_of(shard).texts.__getitem__, self.keys))
-        read = shard.read_jpegs if modality == "image" else partial(shard.read_parts, modality)
-        files = map(read(self.keys).__getitem__, self.keys)
-        return [read_wav(data) if modality == "audio" else decode(data) for data in files]
+    def encode_harmless(self, threads: int) -> None:
+        self._expert(threads)  # which tries itself as it loads
 
-    def _views(self, view: View, threads: int) -> Floats:
-        randoms = (random_for(key, view.number) for key in self.keys)
-        inputs = zip(self._inputs(), randoms, strict=True)
-        if view.modality == "audio":
-            from modeling.audio import load_audio_encoder
+    def _expert(self, threads: int) -> Callable[[list[Any]], Floats]:
+        from modeling.experts import load_expert
 
-            assert view.backbone.audio
-            ear = load_audio_encoder(view.backbone.audio, threads)
-            return np.stack([ear.encode(augment_sound(*one)) for one in inputs])
-        encoder = load_encoder(view.backbone, self.engine, threads)
-        if view.modality == "text":
-            return encoder.texts([augment_text(*one, view.synonyms) for one in inputs])
-        return encoder.images(augment_image(*one) for one in inputs)
+        return load_expert(self.opinion.expert, self.opinion.modality == "text", threads).encode
 
 
 def encode_variant(
@@ -68,13 +76,17 @@ def encode_variant(
     keys: Mapping[str, Sequence[str]],
 ) -> dict[str, str]:
     """`keys` are grouped by shard. Returns the cache unit of each."""
-    make_task = partial(EncodeVariant, workspace=workspace, variant=variant, engine=engine)
+    make_task = partial(_task_for(variant, engine), workspace=workspace)
     planned = plan(variant.cache(workspace.store), keys, make_task, runner.workers)
-    if planned.tasks:
-        on_gpu = uses_gpu("torch")
-        if isinstance(variant, View) and variant.modality != "audio":
-            tuned_folder(variant.backbone, engine)  # so that no worker waits for another
-            on_gpu = uses_gpu(engine)
-        what = f"view {variant.number + 1}" if isinstance(variant, View) else "expert"
-        runner.run(f"encode: {variant.modality} {what}", planned.tasks, on_gpu)
+    what = f"view {variant.number + 1}" if isinstance(variant, View) else "expert"
+    runner.run(f"encode: {variant.modality} {what}", planned.tasks)
     return {key: unit for located in planned.located.values() for key, unit in located.items()}
+
+
+def _task_for(variant: Variant, engine: str) -> Callable[..., CacheTask]:
+    if isinstance(variant, Opinion):
+        return partial(AskExpert, opinion=variant)
+    if variant.modality == "audio":
+        assert variant.backbone.audio
+        return partial(EncodeSoundView, audio=variant.backbone.audio, view=variant)
+    return partial(EncodeView, backbone=variant.backbone, engine=engine, view=variant)

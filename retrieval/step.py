@@ -93,7 +93,7 @@ def tuned(
 
 def wanted_contents(snapshot: Snapshot, model: str) -> Contents:
     assert snapshot.recipe
-    recipe = digest(snapshot.recipe.name, VECTORS_VERSION, VERSION)
+    recipe = digest(snapshot.recipe.name, VECTORS_VERSION, VERSION, snapshot.crashes.retries)
     return Contents(
         model=model,
         recipe=recipe,

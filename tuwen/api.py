@@ -67,7 +67,7 @@ class ImportOptions(TypedDict, total=False):
 
 
 class RunOptions(CrawlOptions, ImportOptions, total=False):
-    pass
+    retry_crashed: bool
 
 
 class Workspace:

@@ -44,6 +44,7 @@ def evaluate_table(
     workspace: Workspace, settings: Settings, report: Path | None = None
 ) -> Evaluation:
     """The settings' one source goes through a scratch workspace, and never into the user's."""
+    settings = settings.on_this_machine
     with workspace.reading() as snapshot, scratch_folder() as folder:
         model = workspace.models[live_of(snapshot).model]
         scratch, (backbone, *others) = Workspace(str(folder)), _both_backbones(model, settings)
@@ -85,7 +86,7 @@ def encode_in(
 ) -> tuple[str, ...]:
     """Import, prepare and encode the settings' sources. Returns their shards."""
     preparation = Preparation.of(settings, dictionary)
-    with scratch.writing() as writer, Runner(settings.beam) as runner:
+    with scratch.writing() as writer, Runner(settings.on_this_machine.beam) as runner:
         for report in import_sources(writer, settings.sources, settings.privacy.mask).reports:
             if report.error:
                 raise InputError(report.error)

@@ -82,7 +82,7 @@ def _videos(shard: Shard, keys: Collection[str]) -> Iterator[tuple[str, str]]:
     for key, parts in shard.clips("video").items():
         if key in keys:
             chosen = [parts[len(parts) * (2 * n + 1) // 8].sha256 for n in range(4)]
-            jpegs = shard.read_parts("video", chosen)
+            jpegs = shard.read_members(chosen)
             frames = [decode(jpegs[frame]) for frame in chosen]
             width, height = frames[0].size  # a stream may change its size midway
             square = Image.new("RGB", (2 * width, 2 * height))

@@ -5,16 +5,12 @@ over its logging.
 """
 
 import inspect
-import os
-import pickle
-import subprocess
-import sys
-import threading
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from corpus import progress
+from corpus.child import ChildDiedError, call_in_child
 from corpus.errors import TuwenError
 from flows.outcome import Outcome
 from flows.setup import Setup
@@ -26,27 +22,14 @@ def run_command(
     command: str, setup: Setup, options: Mapping[str, object], shows_progress: bool
 ) -> Outcome:
     """`command` and `options` are as `tuwen.commands.building` names them."""
-    # -P keeps the user's folders from being imported; in a group of its own, it leaves us Ctrl-C.
-    with subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        process_group=0,
-    ) as child:
-        assert child.stdin and child.stdout
-        try:
-            pickle.dump((command, setup, options, shows_progress), child.stdin)
-            child.stdin.flush()
-            result: Outcome | TuwenError = pickle.load(child.stdout)
-        except (EOFError, BrokenPipeError):
-            raise TuwenError(
-                f"the process that ran `{command.rstrip('_')}` ended with code {child.wait()}; "
-                "finished work is kept, and the same call goes on from there"
-            ) from None
-        child.wait()
-    if isinstance(result, TuwenError):
-        raise result
-    return result
+    try:
+        (outcome,) = call_in_child([partial(_perform, command, setup, options, shows_progress)])
+    except ChildDiedError as death:
+        raise TuwenError(
+            f"the process that ran `{command.rstrip('_')}` ended with code {death}; "
+            "finished work is kept, and the same call goes on from there"
+        ) from None
+    return outcome
 
 
 def watcher(shows_progress: bool) -> progress.Watcher:
@@ -60,7 +43,7 @@ class _Recording(Invocation):
 
 def _perform(
     command: str, setup: Setup, options: Mapping[str, object], shows_progress: bool
-) -> Outcome | TuwenError:
+) -> Outcome:
     from tuwen.commands import building
 
     try:
@@ -68,22 +51,5 @@ def _perform(
         with progress.watched_by(watcher(shows_progress)):
             inspect.unwrap(getattr(building, command))(invocation, **options)
         return invocation.outcome
-    except TuwenError as error:
-        return error
     except OSError as error:
-        return TuwenError(str(error))
-
-
-def _end_with_parent() -> None:
-    """Every step can be killed at any moment."""
-    with suppress(OSError):
-        os.read(0, 1)
-    os._exit(1)
-
-
-if __name__ == "__main__":
-    with os.fdopen(os.dup(1), "wb") as to_parent:
-        os.dup2(2, 1)  # whatever a library prints must not reach the parent's pipe
-        job = pickle.load(sys.stdin.buffer)
-        threading.Thread(target=_end_with_parent, daemon=True).start()
-        pickle.dump(_perform(*job), to_parent)
+        raise TuwenError(str(error)) from None

@@ -22,7 +22,7 @@ from corpus.records import Text
 from corpus.settings import TrainSettings, load_settings
 from corpus.shards import Shard
 from corpus.workspace import Workspace
-from flows.steps import check_models
+from flows.steps import check_setup
 from modeling.audio import AudioEncoder
 from modeling.augmentation import augment_image, augment_sound, random_for
 from modeling.curves import CURVES
@@ -33,7 +33,7 @@ from modeling.features import at_width
 from modeling.model_unit import CARD, read_card, read_model
 from modeling.pairs import Splits
 from modeling.variants import VariantSource
-from modeling.weights import IMAGE_EXPERT, TEXT_EXPERT, find_expert
+from modeling.weights import IMAGE_EXPERT, TEXT_EXPERT, find_aide, find_aides
 from retrieval.request import Request
 from retrieval.search import Searcher
 from tests.clips import make_tiny_whisper, plain, tone, video
@@ -112,9 +112,9 @@ def stored(workspace, kind, key):
     (shard,) = (Shard(workspace.shards[name]) for name in workspace.snapshot().shards)
     if kind == "image":
         row = shard.checksums(kind).index(key)
-        return list(shard.read_jpegs([shard.images["jpeg_sha256"][row].as_py()]).values())
+        return list(shard.read_members([shard.images["jpeg_sha256"][row].as_py()]).values())
     parts = [part.sha256 for part in shard.clips(kind)[key]]
-    return list(map(shard.read_parts(kind, parts).get, parts))
+    return list(map(shard.read_members(parts).get, parts))
 
 
 def cached_keys(workspace):
@@ -166,11 +166,12 @@ def test_views_and_experts_are_cached_for_the_training_pairs_alone_row_for_row(b
         asked.setdefault(cache.model, set()).update(wanted)
         return cache.locate(wanted)
 
-    variants = VariantSource(workspace, shards, backbone, located).load(pairs, kind, settings.train)
+    source = VariantSource(workspace, shards, backbone, located, find_aides(settings.train))
+    variants = source.load(pairs, kind, settings.train)
     assert asked == {model: set(cached[model]) for model in asked}
     files = [data for key in pairs.image_keys for data in stored(workspace, kind, key)]
     if kind == "video":
-        expert = Expert(find_expert(settings.train.image_expert, IMAGE_EXPERT), False, 1)
+        expert = Expert(find_aide(settings.train.image_expert, IMAGE_EXPERT), False, 1)
         frames = expert.encode(list(map(decode, files))).reshape(12, 3, -1)
         np.testing.assert_allclose(variants.image_expert, normalise(frames.sum(axis=1)), atol=1e-4)
         assert variants.text_expert.shape == (3, 12)
@@ -199,13 +200,13 @@ def test_another_training_encodes_nothing_and_forgetting_erases_views_too(built,
 
 def test_a_run_looks_for_its_experts_before_it_starts(flags, tmp_path):
     flags = [*flags, f"train.image_expert={tmp_path}"]
-    check_models(load_settings(EXAMPLES / "multiview.toml", flags))
+    check_setup(load_settings(EXAMPLES / "multiview.toml", flags))
     with pytest.raises(ModelUnavailableError, match=r"train\.image_expert: .* no config"):
-        check_models(load_settings(EXAMPLES / "soft-margin.toml", flags))
+        check_setup(load_settings(EXAMPLES / "soft-margin.toml", flags))
 
 
 def test_an_expert_of_the_wrong_modality_is_refused_by_its_setting(flags):
-    images = find_expert(load_settings(flags=flags).train.image_expert, TEXT_EXPERT)
+    images = find_aide(load_settings(flags=flags).train.image_expert, TEXT_EXPERT)
     with pytest.raises(
         ModelUnavailableError, match=r"train\.text_expert: .* of texts alone .it is a Dinov2Model"
     ):

@@ -204,7 +204,7 @@ def test_an_interrupted_fine_tuning_ends_the_same_and_is_not_done_twice(
     with pytest.raises(Interrupted), watching(stop_after=5):
         run_steps(workspace, settings, names=["train"])
     with monkeypatch.context() as patch, pytest.raises(Interrupted), watching() as watcher:
-        patch.setattr("modeling.step.commit_model", lambda *_: interrupt())
+        patch.setattr("modeling.fitting.commit_model", lambda *_: interrupt())
         run_steps(workspace, settings, names=["train"])
     assert "training resumes in epoch 3, after batch 1 of 2" in watcher.notes
     monkeypatch.setattr("modeling.fine_tuning.fine_tune", lambda *_: interrupt())

@@ -19,7 +19,7 @@ from modeling.first_layer import first_layer
 from modeling.model_unit import backbone_of, read_card, read_model
 from modeling.originals import Originals
 from modeling.torch_engine import TorchEngine
-from modeling.weights import backbone_folder, find_backbone, find_word_model
+from modeling.weights import WORD_MODEL, backbone_folder, find_aides, find_backbone
 from modeling.word_layer import WordModel, load_word_model
 from retrieval.request import Request
 from retrieval.search import Searcher
@@ -27,6 +27,10 @@ from tests.modeling.test_examples import EXAMPLES, PITCHES, coloured, live
 from tests.modeling.test_fine_tuning import CPU, copy_of, own_machine_cache  # noqa: F401
 from tests.modeling.test_resume import Interrupted, watching
 from tests.parts import changed, run_steps, write_table
+
+
+def word_model(settings):
+    return find_aides(settings.train)[WORD_MODEL]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -73,7 +77,7 @@ def test_a_words_feature_is_the_mean_of_its_pieces_even_when_few_are_remembered(
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     alone = (tokenizer(word, split_special_tokens=True, return_tensors="pt") for word in words)
     expected = torch.stack([bert(**one).last_hidden_state[0, 1:-1].mean(dim=0) for one in alone])
-    model = WordModel(find_word_model(original.train), CPU)
+    model = WordModel(word_model(original), CPU)
     for _ in range(2):
         torch.testing.assert_close(model.features(words), expected, atol=1e-5, rtol=0)
     assert len(model._known) == 2
@@ -83,7 +87,9 @@ def test_the_layer_starts_by_giving_words_the_encoders_own_embeddings(original):
     engine = TorchEngine.of(find_backbone(original.backbone), 1)
     encoder, texts = Encoder(engine), [Text("红 a", "b 绿 7"), Text("", "7 " * 40), Text("", "")]
     before = encoder.texts(texts)
-    _, notes = first_layer(engine, Originals([(text,) for text in texts], [], []), original.train)
+    _, notes = first_layer(
+        engine, Originals([(text,) for text in texts], [], []), word_model(original)
+    )
     assert notes == ["the embedding layer starts with 100% of the variance of 5 words"]
     np.testing.assert_allclose(encoder.texts(texts), before, atol=1e-3)
     assert encoder.windows_of(Text("", "学术 abc")) == [(1, ["学术", "abc"])]
@@ -152,6 +158,6 @@ def test_the_layer_is_used_even_without_pairs_and_its_word_model_is_missed(
 def test_the_wrong_model_or_no_words_are_refused(original):
     engine, nothing = TorchEngine.of(find_backbone(original.backbone), 1), Originals([], [], [])
     with pytest.raises(InputError, match="no words"):
-        first_layer(engine, nothing, original.train)
+        first_layer(engine, nothing, word_model(original))
     with pytest.raises(ModelUnavailableError, match="does not run as a BERT-type model"):
         WordModel(find_backbone(original.backbone), CPU)

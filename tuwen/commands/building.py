@@ -48,13 +48,17 @@ def run(
     confirm_removals: ConfirmRemovals = False,
     encoding: Encoding = None,
     column: Column = None,
+    retry_crashed: Annotated[
+        bool, typer.Option("--retry-crashed", help="Try again the records that crashed a worker.")
+    ] = False,
     dry_run: DryRun = False,
     wait: Wait = None,
 ) -> None:
     """Run every step, doing only what is missing."""
     crawling = {"full": full, "budget": budget, "confirm_removals": confirm_removals}
     importing = {"encoding": encoding, "columns": column}
-    _start(invocation, "run", dry_run, wait, targets=targets, **importing, **crawling)
+    options = importing | crawling | {"retry_crashed": retry_crashed}
+    _start(invocation, "run", dry_run, wait, targets=targets, **options)
 
 
 @app.command()
