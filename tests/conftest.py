@@ -1,5 +1,8 @@
 import os
 
+# Test processes share the cores, so a library's idle threads must sleep and not spin.
+os.environ.update(OMP_WAIT_POLICY="passive", OPENBLAS_NUM_THREADS="1")
+
 import pytest
 from hypothesis import settings as hypothesis_settings
 

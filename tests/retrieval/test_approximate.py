@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from corpus.digests import sha256
 from corpus.errors import DamagedError
+from corpus.garbage import collect_garbage
 from corpus.indexes import read_contents
 from corpus.marks import Marks
 from corpus.settings import load_settings
@@ -21,6 +22,7 @@ from modeling import terms
 from retrieval.postings import Postings, postings_table
 from retrieval.request import Request
 from retrieval.search import Searcher
+from retrieval.upkeep import roll_back
 from tests.parts import captioned, changed, files_holding, picture, run_steps, write_table
 from tuwen.status import read_status
 
@@ -158,6 +160,17 @@ def test_posts_come_and_go_without_a_rebuild(large, settings, tmp_path):
     added, old = found(large, settings, ["picture900", "picture5"], find="posts")
     assert added[0].sha256 == sha256(picture(900))
     assert "图片 picture5" not in [hit.excerpt for hit in old]
+
+
+def test_a_rollback_brings_back_the_earlier_lists_and_their_hits(large, settings):
+    before, hits = contents(large), found(large, settings)
+    other = changed(settings, "train", corrections=False)
+    run_steps(large, other, names=["train", "embed", "index"], train={"promote": True})
+    assert contents(large).covers != before.covers
+    with large.writing() as writer:
+        collect_garbage(writer)
+        roll_back(writer, settings.backbone)
+    assert found(large, settings) == hits
 
 
 def test_a_takedown_is_erased_from_a_compressed_segment(large, settings):

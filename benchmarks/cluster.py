@@ -1,0 +1,117 @@
+"""The three real sites on the loopback cluster: its results after faults, and how it scales.
+
+python -m benchmarks.cluster FOLDER same      # beside a local run; this comes first
+python -m benchmarks.cluster FOLDER scaling   # two one-core workers beside one
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from benchmarks.command import timed, tuwen
+from benchmarks.data import data_set, site_posts
+from corpus.cache import FEATURES, OCR
+from corpus.store import Store
+from infra.cluster import GPU_POOL, WORKSPACE, Cluster
+from tuwen.demo.server import SITE, serving
+
+COUNTS = ("posts", "images", "indexed_posts", "indexed_images")
+
+
+def compare_with_a_local_run(folder: Path) -> None:
+    with ExitStack() as stack:
+        sites = sorted({post["site"] for post in site_posts()})
+        urls = [stack.enter_context(serving(data_set("sites") / site)) for site in sites]
+        queries = folder / "queries.txt"
+        queries.write_text("\n".join(post["title"] for post in site_posts()), "utf-8")
+        tuwen("run", *urls, "-w", folder / "local")
+        local = results(folder / "local", queries)
+        cluster = stack.enter_context(Cluster(folder / "cluster"))
+        cluster.start_store()
+        cluster.start_dask()
+        cluster.start_prefect([GPU_POOL])
+        os.environ.update(cluster.environment)
+        run_with_faults(cluster, urls)
+        tuwen("run", *urls, "-w", WORKSPACE)
+        remote = results(WORKSPACE, queries)
+        print(f"verify: {len(tuwen('verify', '-w', WORKSPACE)['damaged'])} damaged units")
+    for name in local:
+        print(
+            f"{name}: {len(local[name])}, {'equal' if local[name] == remote[name] else 'UNEQUAL'}"
+        )
+    print(local["counts"])
+
+
+def run_with_faults(cluster: Cluster, urls: list[str]) -> None:
+    """A worker dies and the store restarts during OCR, and the driver dies during encoding."""
+    command = [sys.executable, "-m", "tuwen", "run", *urls, "-w", WORKSPACE]
+    with subprocess.Popen(command) as driver:
+        faults = (
+            (OCR, 10, "a worker", cluster.processes["dask-worker-0"].restart),
+            (OCR, 30, "the store", cluster.processes["store"].restart),
+            (FEATURES, 10, "the driver", driver.kill),
+        )
+        for kind, units, victim, fault in faults:
+            while sum(file.path.endswith(".json") for file in Store(WORKSPACE).walk(kind)) < units:
+                if driver.poll() is not None:
+                    raise SystemExit(f"the run ended before {victim} could be killed")
+                time.sleep(2)
+            fault()
+            print(f"killed {victim} after {units} units of {kind}", flush=True)
+
+
+def results(workspace: object, queries: Path) -> dict[str, Any]:
+    status = tuwen("status", "-w", workspace)
+    posts = tuwen("export", "posts", "-w", workspace)["posts"]
+    found = {
+        f"hits of {find}": [
+            hit
+            for result in tuwen("search", "--queries", queries, "--find", find, "-w", workspace)[
+                "results"
+            ]
+            for hit in result["hits"]
+        ]
+        for find in ("images", "posts")
+    }
+    counts = {name: status[name] for name in COUNTS}
+    return {"counts": counts, "records": sorted(posts, key=lambda post: post["id"]), **found}
+
+
+def measure_scaling(folder: Path) -> None:
+    """The workers have their models loaded, as they have on every night but the first."""
+    seconds: dict[int, dict[str, float]] = {}
+    with Cluster(folder / "cluster") as cluster:
+        cluster.start_store()
+        cluster.start_dask(workers=2, cores=sorted(os.sched_getaffinity(0)))
+        os.environ.update(cluster.environment)
+        tuwen("run", SITE / "images", "-w", f"{WORKSPACE}-warm-up-{time.time_ns()}")
+        for workers in (2, 1):
+            for kind in (OCR, "shards", FEATURES, "vectors"):
+                Store(WORKSPACE).delete_folder(kind)
+            seconds[workers] = {}
+            for step in ("prepare", "embed"):
+                whole, outcome = timed(step, "-w", WORKSPACE)
+                seconds[workers][step] = outcome["steps"][step]["seconds"]
+                seconds[workers][f"{step}, as a command"] = whole
+            cluster.processes["dask-worker-1"].stop()
+    for step, one in seconds[1].items():
+        two = seconds[2][step]
+        print(f"{step}: {one:.1f} s with one worker, {two:.1f} s with two: {one / two:.2f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("part", choices=["same", "scaling"])
+    given = parser.parse_args()
+    given.folder.mkdir(exist_ok=True)
+    (compare_with_a_local_run if given.part == "same" else measure_scaling)(given.folder)
+
+
+if __name__ == "__main__":
+    main()
