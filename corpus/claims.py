@@ -1,37 +1,54 @@
-"""A claim says that a process is at work. It is renewed, and lapses when the process dies."""
+"""A claim says that a process is at work. It is renewed, and lapses when the process dies.
+
+`OWNER.json` is put once, and its holder has the claim until somebody deletes that file. Each
+renewal is an empty file beside it. Ages are the store's, so the hosts' clocks need not agree.
+"""
 
 import os
 import socket
 import threading
-import time
 import uuid
+from collections import defaultdict
 from contextlib import suppress
+from contextvars import copy_context
+from functools import cache
+from itertools import count
+from pathlib import Path
 from typing import Self
 
 import psutil
 from pydantic import ValidationError
 
+from corpus.digests import digest
 from corpus.errors import WorkspaceError
+from corpus.outages import BRIEF, hurried
 from corpus.records import Document
-from corpus.store import Store
+from corpus.store import Store, Stored
 
 SECONDS = 60.0
+RENEWALS = 6
+"""In that time."""
 
 
 class Claim(Document):
     owner: str
     host: str
+    machine: str
+    """Equal where a pid means the same process."""
     pid: int
     started: float
-    expires: float
+    seconds: float
     snapshot: int | None = None
     """The one that a reader is using."""
+    renewals: int = 0
+    """As counted when it was read."""
 
     @property
-    def is_alive(self) -> bool:
-        if self.host == socket.gethostname() and not is_running(self.pid, self.started):
-            return False
-        return time.time() <= self.expires
+    def is_here(self) -> bool:
+        return self.machine == _machine()
+
+    def is_alive(self, age: float) -> bool:
+        return age <= self.seconds and (not self.is_here or is_running(self.pid, self.started))
 
     def __str__(self) -> str:
         return f"process {self.pid} on {self.host}"
@@ -47,6 +64,15 @@ def is_running(pid: int, started: float) -> bool:
         return False
 
 
+@cache
+def _machine() -> str:
+    """Containers may share a host name, and each numbers its own processes."""
+    if not psutil.LINUX:
+        return digest(socket.gethostname(), uuid.getnode())
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text()
+    return digest(socket.gethostname(), boot, str(Path("/proc/self/ns/pid").readlink()))
+
+
 class Holding:
     """Keeps a claim in a folder for as long as it is entered."""
 
@@ -55,54 +81,68 @@ class Holding:
     ) -> None:
         self.owner = uuid.uuid4().hex
         self._store, self._folder, self._snapshot, self._seconds = store, folder, snapshot, seconds
+        self._renewals: list[str] = []
         self._released = threading.Event()
-        self._renewer = threading.Thread(target=self._renew, daemon=True)
+        # With our watcher, it tells of an outage that only subprocesses would wait for.
+        self._renewer = threading.Thread(target=copy_context().run, args=[self._renew], daemon=True)
 
     def __enter__(self) -> Self:
-        self._path = self._put()
+        claim = Claim(
+            owner=self.owner,
+            host=socket.gethostname(),
+            machine=_machine(),
+            pid=os.getpid(),
+            started=psutil.Process().create_time(),
+            seconds=self._seconds,
+            snapshot=self._snapshot,
+        )
+        self._store.put(claim_path(self._folder, self.owner), claim.model_dump_json().encode())
         self._renewer.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._released.set()
-        self._renewer.join()
-        self._store.delete(self._path)
+        self._renewer.join(BRIEF)
+        with suppress(WorkspaceError), hurried():  # or it lapses
+            self._store.delete(claim_path(self._folder, self.owner), *self._renewals)
 
     def _renew(self) -> None:
-        while not self._released.wait(self._seconds / 3):
+        for number in count(1):
+            if self._released.wait(self._seconds / RENEWALS):
+                return
             with suppress(WorkspaceError):  # the next round tries again
-                if not self._store.exists(self._path):
-                    return  # it lapsed, and another process has taken that for our death
-                previous, self._path = self._path, self._put()
-                self._store.delete(previous)
-
-    def _put(self) -> str:
-        claim = Claim(
-            owner=self.owner,
-            host=socket.gethostname(),
-            pid=os.getpid(),
-            started=psutil.Process().create_time(),
-            expires=time.time() + self._seconds,
-            snapshot=self._snapshot,
-        )
-        path = f"{self._folder}/{uuid.uuid4().hex}.json"
-        self._store.put(path, claim.model_dump_json().encode())
-        return path
+                earlier, path = self._renewals, f"{self._folder}/{self.owner}.{number}"
+                self._renewals = [*earlier, path]
+                self._store.put(path, b"")
+                # The last but one stays, or a listing made meanwhile could miss both.
+                self._store.delete(*earlier[:-1])
+                self._renewals = self._renewals[-2:]
 
 
-def living_claims(store: Store, folder: str) -> list[Claim]:
-    """Deletes the others."""
+def claim_path(folder: str, owner: str) -> str:
+    return f"{folder}/{owner}.json"
+
+
+def living_claims(store: Store, folder: str, ends_others: bool = False) -> list[Claim]:
+    """A lapsed claim that nobody ends comes back with its holder's next renewal."""
+    owners: dict[str, list[Stored]] = defaultdict(list)
+    for file in store.walk(folder):
+        if owner := file.path.removeprefix(f"{folder}/").partition(".")[0]:
+            owners[owner].append(file)
     living = []
-    for path in (f"{folder}/{name}" for name in store.list(folder)):
-        try:
-            claim = Claim.model_validate_json(store.read(path))
-        except FileNotFoundError:
-            return living_claims(store, folder)  # it may have been renewed under a new name
-        except ValidationError:
-            claim = None
-        if claim and claim.is_alive:
-            living.append(claim)
-        else:
-            with suppress(WorkspaceError):  # a workspace may be mounted read-only
-                store.delete(path)
+    for owner, files in owners.items():
+        age = min(map(store.age, files))
+        claim = _read(store, claim_path(folder, owner))
+        if claim and claim.is_alive(age):
+            numbers = (int(n) for file in files if (n := file.path.rpartition(".")[2]).isdigit())
+            living.append(claim.model_copy(update={"renewals": max(numbers, default=0)}))
+        elif ends_others:
+            store.delete(*(file.path for file in files))
     return living
+
+
+def _read(store: Store, path: str) -> Claim | None:
+    try:
+        return Claim.model_validate_json(store.read(path))
+    except (FileNotFoundError, ValidationError):
+        return None

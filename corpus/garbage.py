@@ -7,6 +7,9 @@ that are being read, the caches, and whatever an unfinished run may still pick u
 import math
 import time
 from collections.abc import Iterator
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
 
 from corpus.cache import caches_in
 from corpus.inventory import (
@@ -67,11 +70,9 @@ def collect_garbage(writer: Writer, spare_unfinished: bool = True) -> Garbage:
     workspace, store = writer.workspace, writer.workspace.store
     garbage = find_garbage(workspace, spare_unfinished)
     writer.confirm()
-    for unit in garbage.units:
-        units, name = units_of(store, unit)
-        units.delete(name)
-    for path in garbage.files:
-        store.delete(path)
+    for units, group in groupby(map(partial(units_of, store), garbage.units), itemgetter(0)):
+        units.delete(*map(itemgetter(1), group))
+    store.delete(*garbage.files)
     if not workspace.snapshots_being_read():
         for cache in (cache for kind in CACHES for cache in caches_in(store, kind)):
             cache.compact()

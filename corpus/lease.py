@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from itertools import count
 
 from corpus import progress
-from corpus.claims import SECONDS, Claim, Holding, living_claims
+from corpus.claims import SECONDS, Claim, Holding, claim_path, living_claims
 from corpus.errors import BusyError
 from corpus.store import Store
 
@@ -23,12 +23,15 @@ ATTEMPTS = 3
 def lease(store: Store, wait: float = 0, seconds: float = SECONDS) -> Iterator[str]:
     """Gives the holder's name."""
     deadline = time.monotonic() + wait
+    first_seen: dict[str, int] = {}
     for attempt in count(1):
         with Holding(store, LEASES, seconds=seconds) as holding:
             if (rival := _find_rival(store, holding.owner)) is None:
                 yield holding.owner
                 return
-        if attempt >= ATTEMPTS and time.monotonic() >= deadline:
+        # One on another machine may be dead. It either renews its claim soon, or lets it lapse.
+        has_renewed = rival.renewals > first_seen.setdefault(rival.owner, rival.renewals)
+        if attempt >= ATTEMPTS and time.monotonic() >= deadline and (rival.is_here or has_renewed):
             raise BusyError(
                 f"{store.location} is being written by {rival}; try again when it has finished, "
                 "or queue behind it with --wait 2h"
@@ -40,8 +43,11 @@ def lease(store: Store, wait: float = 0, seconds: float = SECONDS) -> Iterator[s
 
 
 def holds_lease(store: Store, owner: str) -> bool:
-    return any(claim.owner == owner for claim in living_claims(store, LEASES))
+    """However long ago it was renewed: a writer that takes over deletes the claim first."""
+    return store.exists(claim_path(LEASES, owner))
 
 
 def _find_rival(store: Store, owner: str) -> Claim | None:
-    return next((claim for claim in living_claims(store, LEASES) if claim.owner != owner), None)
+    claims = living_claims(store, LEASES, ends_others=True)
+    rivals = (claim for claim in claims if claim.owner != owner)
+    return max(rivals, key=lambda claim: claim.renewals, default=None)

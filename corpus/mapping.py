@@ -53,7 +53,7 @@ def map_file(unit: Unit, file: str) -> bytes | mmap.mmap:
         return _map_local(unit.url(file), whole.sha256) or unit.read(file)  # which names the fault
     if (mapped := _downloads.get(whole.sha256)) is None:
         with tempfile.TemporaryFile() as copy:  # nameless, so it cannot be left behind
-            copy.write(unit.read(file))
+            copy.writelines(unit.pieces(file))
             copy.flush()
             mapped = _downloads[whole.sha256] = _map(copy.fileno())
     return mapped

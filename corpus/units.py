@@ -1,6 +1,9 @@
 """The one rule of storage: a unit is files named by checksum, and a manifest that is put last."""
 
+import hashlib
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
@@ -9,6 +12,9 @@ from corpus.digests import seal, sha256, unseal
 from corpus.errors import DamagedError, InputError
 from corpus.records import Document, SetAside
 from corpus.store import Result, Store
+
+LONGEST_GAP = 4 << 20
+"""Between two parts of a file. A shorter one costs less to read than another request."""
 
 
 class File(Document):
@@ -55,35 +61,65 @@ class Unit:
         return self.read_parts(file, {whole.sha256: (0, whole.size)})[whole.sha256]
 
     def read_parts(self, file: str, places: Mapping[str, tuple[int, int]]) -> dict[str, bytes]:
-        """Parts of a file, given their offset and size by SHA-256, in one request."""
-        if not any(size for _, size in places.values()):
-            return dict.fromkeys(places, b"")
-        start = min(offset for offset, _ in places.values())
-        end = max(offset + size for offset, size in places.values())
-        try:
-            span = self.store.read(self._path(file), start, end)
-        except FileNotFoundError:
-            raise DamagedError(self.folder, f"{self.url(file)} is missing") from None
-        parts = {key: span[at - start : at - start + size] for key, (at, size) in places.items()}
-        if any(sha256(part) != checksum for checksum, part in parts.items()):
-            raise DamagedError(self.folder, f"{self.url(file)} does not match its checksum")
+        """Parts of a file, given their offset and size by SHA-256. Neighbours are one request."""
+        parts = dict.fromkeys(places, b"")
+        for span, keys in _spans(places):
+            with self._expecting(file):
+                data = self.store.read_fixed(self._path(file), self.manifest.files[file].size, span)
+            for key in keys:
+                offset, size = places[key]
+                parts[key] = data[offset - span.start : offset - span.start + size]
+                if sha256(parts[key]) != key:
+                    raise self._mismatch(file)
         return parts
+
+    def pieces(self, file: str) -> Iterator[bytes]:
+        """Straight from the store. Damage shows only after the last."""
+        whole, checksum = self.manifest.files[file], hashlib.sha256()
+        with self._expecting(file):
+            for piece in self.store.pieces(self._path(file), whole.size):
+                checksum.update(piece)
+                yield piece
+        if checksum.hexdigest() != whole.sha256:
+            raise self._mismatch(file)
 
     def faults(self) -> dict[str, str]:
         """What is wrong with each damaged file, by its path."""
         faults = {}
         for file, whole in self.manifest.files.items():
             try:
-                self.read(file)
+                deque(self.pieces(file), maxlen=0)
                 if whole.size and self.store.size(self._path(file)) != whole.size:
                     faults[self._path(file)] = f"{self.url(file)} has grown"
             except DamagedError as error:
                 faults[self._path(file)] = error.fault
         return faults
 
+    @contextmanager
+    def _expecting(self, file: str) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            raise DamagedError(self.folder, f"{self.url(file)} is missing") from None
+
+    def _mismatch(self, file: str) -> DamagedError:
+        self.store.drop_copy(self._path(file))
+        return DamagedError(self.folder, f"{self.url(file)} does not match its checksum")
+
     def _path(self, file: str) -> str:
         checksum = self.manifest.files[file].sha256
         return f"{self.folder}/{checksum}{PurePosixPath(file).suffix}"
+
+
+def _spans(places: Mapping[str, tuple[int, int]]) -> list[tuple[range, list[str]]]:
+    """Stretches of a file, and the parts in each."""
+    spans: list[tuple[range, list[str]]] = []
+    for offset, size, key in sorted((*place, key) for key, place in places.items() if place[1]):
+        is_near = spans and offset - spans[-1][0].stop <= LONGEST_GAP
+        span, keys = spans.pop() if is_near else (range(offset, offset), [])
+        keys.append(key)
+        spans.append((range(span.start, max(span.stop, offset + size)), keys))
+    return spans
 
 
 @dataclass(frozen=True)
@@ -103,7 +139,7 @@ class Units:
     def __getitem__(self, name: str) -> Unit:
         folder = f"{self.kind}/{name}"
         try:
-            manifest = Manifest.model_validate(unseal(self.store.read(f"{folder}.json")))
+            manifest = Manifest.model_validate(unseal(self._read_manifest(f"{folder}.json")))
         except (FileNotFoundError, ValueError):
             fault = f"{self.store.url(folder)}.json is missing or unreadable"
             raise DamagedError(folder, fault) from None
@@ -133,14 +169,17 @@ class Units:
             details=dict(details or {}),
         )
         unit = Unit(self.store, f"{self.kind}/{name}", manifest)
-        for file, data in files.items():
-            self.store.put(unit._path(file), data)
+        by_path = {unit._path(file): data for file, data in files.items()}
+        deque(self.store.map(lambda item: self.store.put(*item), by_path.items()), maxlen=0)
         return self.store.put(f"{unit.folder}.json", seal(manifest.model_dump(mode="json")))
 
-    def delete(self, name: str) -> None:
-        """The manifest goes first, so that what a kill leaves is no unit."""
-        self.store.delete(f"{self.kind}/{name}.json")
-        self.store.delete_folder(f"{self.kind}/{name}")
+    def delete(self, *names: str) -> None:
+        """The manifests go first, so that what a kill leaves is no unit."""
+        self.store.delete(*(f"{self.kind}/{name}.json" for name in names))
+        self.store.delete_folder(*(f"{self.kind}/{name}" for name in names))
+
+    def _read_manifest(self, path: str) -> bytes:
+        return self.store.read_fixed(path)
 
 
 class Series(Units):
@@ -155,18 +194,22 @@ class Series(Units):
         return self[names[-1]] if names else None
 
     def append(self, files: Mapping[str, bytes], details: Mapping[str, Any] | None = None) -> None:
-        name = f"{int(max(self.committed(), default=0)) + 1:010}"
-        self.store.delete_folder(f"{self.kind}/{name}")  # a kill may have left files there
+        listed = self.store.list(self.kind)
+        numbers = (int(entry.removesuffix(".json")) for entry in listed if entry.endswith(".json"))
+        name = f"{max(numbers, default=0) + 1:010}"
+        if name in listed:  # a kill has left files there
+            self.store.delete_folder(f"{self.kind}/{name}")
         self.commit(name, files, details=details)
 
     def drop_older(self) -> None:
-        for name in self.names()[:-1]:
-            self.delete(name)
+        self.delete(*self.names()[:-1])
 
     def clear(self) -> None:
-        for name in self.names():
-            self.delete(name)
+        self.store.delete(*(f"{self.kind}/{name}.json" for name in self.names()))
         self.store.delete_folder(self.kind)
+
+    def _read_manifest(self, path: str) -> bytes:
+        return self.store.read(path)  # numbers are used again
 
 
 def units_of(store: Store, unit: str) -> tuple[Units, str]:

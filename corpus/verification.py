@@ -64,6 +64,7 @@ def verify(workspace: Workspace) -> Verdict:
 
 def find_damage(store: Store, unit: str) -> DamagedError | None:
     units, name = units_of(store, unit)
+    store.drop_copy(f"{unit}.json")
     try:
         faults = units[name].faults()
     except DamagedError as error:

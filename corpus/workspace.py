@@ -25,8 +25,8 @@ WEIGHTS = "weights"
 
 
 class Workspace:
-    def __init__(self, location: str) -> None:
-        self.store = Store(location)
+    def __init__(self, location: str, for_task: bool = False) -> None:
+        self.store = Store(location, for_task)
         self.batches = Units(self.store, "batches")
         self.shards = Units(self.store, "shards")
         self.dictionaries = Units(self.store, "dictionaries")
@@ -71,7 +71,7 @@ class Workspace:
         self._check_format()
         while True:
             number = self.newest_number()
-            with ExitStack() as stack, self.noting_damage():
+            with ExitStack() as stack, self.noting_damage(), self.store.spooling():
                 with suppress(WorkspaceError):  # a workspace may be mounted read-only
                     stack.enter_context(Holding(self.store, READERS, number))
                 if number == self.newest_number():  # else a sweep may have missed the claim
@@ -84,10 +84,17 @@ class Workspace:
     @contextmanager
     def writing(self, create: bool = True, wait: float = 0) -> Iterator["Writer"]:
         """Hold the workspace as its only writer. Only a new or empty folder is made into one."""
+        format_ = json.dumps({"tuwen_format": FORMAT}).encode()
         if create and not self.store.list():
-            self.store.put(FORMAT_FILE, json.dumps({"tuwen_format": FORMAT}).encode())
+            self.store.put(FORMAT_FILE, format_)
         self._check_format()
-        with lease(self.store, wait) as owner, self.noting_damage():
+        if not self.store.is_local and self.store.put(FORMAT_FILE, format_):
+            raise InputError(
+                f"the store of {self.location} ignores If-None-Match, so writers could overwrite "
+                "each other; use a store, or a version of it, that has conditional puts"
+            )
+        with lease(self.store, wait) as owner, self.noting_damage(), self.store.spooling():
+            living_claims(self.store, READERS, ends_others=True)
             yield Writer(self, owner)
 
     @contextmanager
@@ -108,13 +115,13 @@ class Workspace:
         return {name.replace("+", "/"): f"{DAMAGED}/{name}" for name in self.store.list(DAMAGED)}
 
     def _check_format(self) -> None:
-        if not self.store.exists(FORMAT_FILE):
+        try:
+            version = json.loads(self.store.read(FORMAT_FILE))["tuwen_format"]
+        except FileNotFoundError:
             raise InputError(
                 f"{self.location} is not a workspace; `tuwen run URL` makes one in a new or empty "
                 "folder, which -w names"
-            )
-        try:
-            version = json.loads(self.store.read(FORMAT_FILE))["tuwen_format"]
+            ) from None
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{self.store.url(FORMAT_FILE)} is not tuwen's") from None
         if version != FORMAT:

@@ -6,12 +6,12 @@ A killed crawl starts again from its last saved ledger, and is answered from her
 import asyncio
 import json
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
 from corpus.errors import DamagedError
-from corpus.units import Series, Unit
+from corpus.units import Series
 
 PACK = "responses.pack"  # a line of JSON that lists them, and then their bodies
 GROUP_SIZE = 16
@@ -38,10 +38,9 @@ class Journal:
         self._writing: Future[None] | None = None
         self.size = 0
         """Bytes recorded since it was last cut back."""
-        for name in series.names():
-            with suppress(DamagedError):  # those responses are fetched again
-                for (page, request), answer in _read(series[name]).items():
-                    self._open.setdefault(page, {})[request] = answer
+        for answers in series.store.map(partial(_read, series), series.names()):
+            for (page, request), answer in answers.items():
+                self._open.setdefault(page, {})[request] = answer
 
     def replay(self, page: str, request: str) -> Answer | None:
         return self._open.get(page, {}).get(request)
@@ -100,8 +99,11 @@ class Journal:
             self._writing.result()
 
 
-def _read(unit: Unit) -> Answers:
-    index, _, bodies = unit.read(PACK).partition(b"\n")
+def _read(series: Series, name: str) -> Answers:
+    try:
+        index, _, bodies = series[name].read(PACK).partition(b"\n")
+    except DamagedError:  # those responses are fetched again
+        return {}
     return {
         (page, request): Answer(status, headers, bodies[start:end])
         for page, request, status, headers, start, end in json.loads(index)

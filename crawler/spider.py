@@ -126,7 +126,7 @@ def _exit_with_parent() -> None:
 def main() -> None:
     order = Order.model_validate_json(sys.stdin.buffer.readline())
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    workspace = Workspace(order.workspace)
+    workspace = Workspace(order.workspace, for_task=not order.preview)
     with _ending_on_error(workspace):
         job = PreviewJob(order, order.preview) if order.preview else Job(order, workspace)
     given = (getproxies().get(scheme, "") for scheme in ("http", "https"))

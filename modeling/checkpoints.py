@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from corpus import progress
-from corpus.errors import WorkspaceError
+from corpus.errors import DamagedError
 from corpus.records import Document
 from corpus.store import Store
 from corpus.units import Series
@@ -59,16 +59,15 @@ class Checkpoints:
         self._units.commit(name, files, details=checkpoint.position.model_dump(mode="json"))
         # Not only the committed ones: a kill can leave a folder without its manifest.
         listed = self._units.store.list(self._units.kind)
-        for other in {entry.removesuffix(".json") for entry in listed}:
-            if other < name:
-                self._units.delete(other)
+        others = {entry.removesuffix(".json") for entry in listed}
+        self._units.delete(*(other for other in others if other < name))
 
     def newest(self) -> Checkpoint | None:
         """Damaged ones are deleted on the way, which frees their numbers."""
         for name in reversed(self._units.names()):
             try:
                 return self._read(name)
-            except (WorkspaceError, ValidationError, KeyError):
+            except (DamagedError, ValidationError, KeyError):
                 progress.note(f"discarded the damaged checkpoint {self._units.kind}/{name}")
                 self._units.delete(name)
         return None

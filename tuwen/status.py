@@ -98,7 +98,7 @@ def _status(workspace: Workspace, snapshot: Snapshot, settings: Settings) -> Sta
     indexed = _indexed(workspace, snapshot, marks)
     media = {(item["kind"], item["sha256"]) for row in rows for item in row["media"]}
     kinds = Counter(kind for kind, _ in media)
-    shards = [Shard(workspace.shards[name]) for name in snapshot.shards]
+    shards = list(map(Shard, workspace.shards.each(snapshot.shards)))
     return Status(
         workspace=workspace.location,
         posts=len(rows),

@@ -1,14 +1,15 @@
+import json
 import shutil
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count, takewhile
 from pathlib import Path
 
 import pytest
 
-from corpus.claims import Claim
-from corpus.errors import InputError, WorkspaceError
+from corpus.errors import BusyError, InputError, WorkspaceError
 from corpus.lease import lease
 from corpus.store import Store
 from corpus.units import Units
@@ -116,10 +117,21 @@ def test_a_killed_writer_leaves_nothing_to_clean_up(workspace):
     assert workspace.store.list("leases") == []
 
 
-@pytest.mark.parametrize(("seconds_left", "is_alive"), [(60, True), (-1, False)])
-def test_another_hosts_claim_holds_until_it_expires(seconds_left, is_alive):
-    claim = Claim(owner="", host="elsewhere", pid=1, started=0, expires=time.time() + seconds_left)
-    assert claim.is_alive is is_alive
+def test_a_writer_in_another_container_is_refused_while_it_lives_and_outwaited_once_dead(workspace):
+    with workspace.writing() as writer:
+        here = json.loads(workspace.store.read(f"leases/{writer.owner}.json"))
+    # It has this host's name, and a pid that is nobody's here.
+    there = here | {"machine": "another", "started": 0, "seconds": 2}
+    workspace.store.put(f"leases/{writer.owner}.json", json.dumps(there).encode())
+    with ThreadPoolExecutor(1) as pool:
+        refused = pool.submit(lambda: lease(workspace.store).__enter__())
+        for renewal in takewhile(lambda _: not refused.done(), count(1)):
+            workspace.store.put(f"leases/{writer.owner}.{renewal}", b"")
+            time.sleep(0.05)
+    assert isinstance(refused.exception(), BusyError)
+    with workspace.writing():
+        pass
+    assert workspace.store.list("leases") == []
 
 
 def test_a_lease_is_renewed_while_it_is_held(workspace):

@@ -20,11 +20,11 @@ from hypothesis.stateful import (
 
 from corpus.batches import BatchWriter, current_versions
 from corpus.digests import sha256
+from corpus.folder import Folder
 from corpus.garbage import collect_garbage
 from corpus.marks import Marks
 from corpus.records import Media, Post
 from corpus.reports import add_batch
-from corpus.store import Store
 from corpus.takedowns import order_takedown, read_marks, visible_posts
 from corpus.verification import verify
 from corpus.workspace import Workspace
@@ -170,7 +170,7 @@ def test_the_workspace_holds_under_any_sequence_of_cut_off_operations(settings, 
             task.run(threads=1)
 
     for name in ("put", "delete", "delete_folder"):
-        monkeypatch.setattr(Store, name, fused(getattr(Store, name)))
+        monkeypatch.setattr(Folder, name, fused(getattr(Folder, name)))
     monkeypatch.setattr(Runner, "run", run_here)  # a cluster for each step would take minutes
     monkeypatch.setattr("corpus.rewriting.SMALL_BATCHES", 3)
     monkeypatch.setattr("retrieval.step.SMALL_SEGMENTS", 2)

@@ -1,7 +1,6 @@
 """Where each image, video and sound lies in the batches and shards, by its SHA-256."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +20,6 @@ Rows = NDArray[np.void]
 ORIGINAL = np.dtype([("sha256", "V32"), ("offset", "i8"), ("size", "i4")])
 PICTURE = np.dtype([*ORIGINAL.descr, ("jpeg_sha256", "V32"), ("kind", "u1")])
 PICTURED: tuple[Kind, ...] = ("image", "image_b", "video")
-UNITS_AT_ONCE = 8  # on S3, each is a wait
 
 
 class Stretch(NamedTuple):
@@ -127,9 +125,8 @@ class _Directory:
                 workspace.note_damage(error)
                 return None
 
-        with ThreadPoolExecutor(1 if units.store.is_local else UNITS_AT_ONCE) as pool:
-            tables = zip(names, pool.map(read, names), strict=True)
-            return cls({name: table for name, table in tables if table})
+        tables = zip(names, units.store.map(read, names), strict=True)
+        return cls({name: table for name, table in tables if table})
 
     def find(self, checksum: str) -> tuple[Unit, int, Any] | None:
         """The newest unit that has it, the number of its row there, and that row."""

@@ -13,6 +13,7 @@ from corpus.dictionary import kept_dictionary
 from corpus.errors import DamagedError, WorkspaceError
 from corpus.indexes import live_of, read_contents
 from corpus.media import to_jpeg
+from corpus.outages import hurried
 from corpus.settings import Settings
 from corpus.workspace import Workspace
 from modeling.pieces import QUERY_CHARACTERS
@@ -53,6 +54,7 @@ class LiveIndex:
     def is_closed(self) -> bool:
         return self._shows_too_much and self.fault is not None
 
+    @hurried()
     def use(self, work: Callable[[Edition], Answer]) -> Answer:
         while True:
             if self._shows_too_much:
@@ -68,6 +70,7 @@ class LiveIndex:
                     self._workspace.note_damage(error)
                     raise
 
+    @hurried()
     def refresh(self) -> None:
         with self._switching:
             try:
