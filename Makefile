@@ -1,19 +1,36 @@
 PYTHON ?= python3
+WORKERS ?= 2
 BIN := .venv/bin
 READY := .venv/.ready
+WEED := .cache/seaweedfs/bin/weed
 
-.PHONY: demo test ocr-test-weights pins
+.PHONY: demo test cluster seaweedfs ocr-test-weights pins
 
 demo: $(READY)
 	$(BIN)/tuwen demo --workspace demo-workspace
 
-test: $(READY)
+test: $(READY) $(if $(shell command -v micromamba),seaweedfs)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python -m tests.ocr_weights
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -rfEs
+
+# setpriv has it stop when make is killed.
+cluster: $(READY) seaweedfs
+	@exec setpriv --pdeathsig TERM $(BIN)/python -m infra --workers $(WORKERS)
+
+# The S3 store of the cluster and of its tests, unless `weed` is on the PATH already.
+seaweedfs: $(if $(shell command -v weed),,$(WEED))
+
+$(WEED):
+	@command -v micromamba > /dev/null || { \
+		echo "SeaweedFS is needed: put its weed on the PATH, or install micromamba" \
+			"(https://mamba.readthedocs.io), with which make fetches it from conda-forge" >&2; \
+		exit 1; }
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.cache/seaweedfs" \
+		--override-channels --channel conda-forge seaweedfs=4.18
 
 # Prints only the folder, for `export TUWEN_OCR__MODEL_DIR=$(make -s ocr-test-weights)`.
 ocr-test-weights: $(READY)

@@ -21,20 +21,19 @@ from pathlib import Path
 from typing import Self
 from urllib.request import getproxies_environment
 
-import fsspec
-
 from corpus import telemetry
 from corpus.errors import TuwenError
+from infra.bucket import BUCKET, create_bucket
 from infra.process import Process
 
 HERE = Path(__file__).resolve().parent
 HOST = "127.0.0.1"
-BUCKET = "tuwen"
 WORKSPACE = f"s3://{BUCKET}/workspace"
 CPU_POOL, GPU_POOL = "tuwen-cpu", "tuwen-gpu"
 STORE_PARTS = ("master", "volume", "filer", "s3")
 NOT_INHERITED = ("AWS_", "DASK_", "PREFECT_", "WEED_", "XDG_", "CLUSTER_")
 INSTALLED_WEED = HERE.parent / ".cache/seaweedfs/bin"
+NO_WEED = "SeaweedFS is not installed; `make seaweedfs` installs it"
 PORTS = range(20_000, 32_000)
 """Below those of outgoing connections, so that a restarted process finds its own still free."""
 
@@ -48,7 +47,7 @@ class Cluster:
         self.processes: dict[str, Process] = {}
         self.environment = telemetry.SWITCHES | _proxy_bypass()
         """What a command needs in order to use the parts that have been started."""
-        self._variables = dict(variables or {})
+        self.variables = dict(variables or {})
         self._ports = _free_ports(seed=str(self.folder))
 
     def __enter__(self) -> Self:
@@ -74,20 +73,19 @@ class Cluster:
 
     def start_store(self) -> None:
         """The process `store`, with the bucket of WORKSPACE."""
-        if not (weed := shutil.which("weed", path=f"{INSTALLED_WEED}:{os.environ['PATH']}")):
-            raise TuwenError("SeaweedFS is not installed; `make seaweedfs` installs it")
+        if not (weed := find_weed()):
+            raise TuwenError(NO_WEED)
         ports = {
             f"{part}.port{kind}": next(self._ports)
             for part in STORE_PARTS
             for kind in ("", ".grpc")
         }
         url = f"http://{HOST}:{ports['s3.port']}"
-        key, secret = self.secrets["S3_ACCESS_KEY"], self.secrets["S3_SECRET_KEY"]
         self.environment |= {
             "AWS_ENDPOINT_URL": url,
             "AWS_ENDPOINT_URL_S3": url,
-            "AWS_ACCESS_KEY_ID": key,
-            "AWS_SECRET_ACCESS_KEY": secret,
+            "AWS_ACCESS_KEY_ID": self.secrets["S3_ACCESS_KEY"],
+            "AWS_SECRET_ACCESS_KEY": self.secrets["S3_SECRET_KEY"],
             "AWS_SESSION_TOKEN": "",
         }
         # Behind its S3 port are others, which by default answer anyone.
@@ -105,14 +103,14 @@ class Cluster:
             "master.volumeSizeLimitMB": 1024,
             "volume.max": 1000,
             "volume.preStopSeconds": 0,
+            "filer.disableDirListing": "true",
             "filer.localSocket": "filer.sock",
             "s3.localSocket": "s3.sock",
             "s3.port.iceberg": 0,
         }
         command = [weed, "server", "-s3", *(f"-{name}={value}" for name, value in options.items())]
         self._start("store", command, "Start Seaweed S3 API Server", guards).wait_until_ready()
-        store = fsspec.filesystem("s3", endpoint_url=url, key=key, secret=secret)
-        store.makedirs(BUCKET, exist_ok=True)
+        create_bucket(self.environment)
 
     def start_dask(self, workers: int = 2, cores: Sequence[int] | None = None) -> None:
         """`dask-scheduler`, and `dask-worker-0` and so on, each on its own of `cores` if given."""
@@ -163,7 +161,8 @@ class Cluster:
         }
         self._start("prefect-server", server, "Uvicorn running on", own).wait_until_ready()
         own = {"CLUSTER_CONFIG": str(config.resolve())} if config else {}
-        self._start("deploy", [str(HERE / "deploy.sh")], "Deployed", own).wait_until_ready()
+        deploy = [sys.executable, "-P", str(HERE / "deploy.py")]
+        self._start("deploy", deploy, "Deployed", own).wait_until_ready()
         self.processes.pop("deploy").stop()
         worker = ["prefect", "worker", "start", "--limit=1", "--pool"]
         for process in [self._start(pool, [*worker, pool], "started!") for pool in pools]:
@@ -202,12 +201,16 @@ class Cluster:
             "HF_HUB_CACHE": str(home / "cache/huggingface/hub"),
             **self.environment,
             **(own or {}),
-            **self._variables,
+            **self.variables,
         }
         process = Process(command, home.parent, environment, self._lock, ready_line, core)
         self.processes[name] = process
         process.start()
         return process
+
+
+def find_weed() -> str | None:
+    return shutil.which("weed", path=f"{INSTALLED_WEED}:{os.environ['PATH']}")
 
 
 def _kept_secrets(file: Path) -> dict[str, str]:

@@ -1,4 +1,4 @@
-# The deployments, which deploy.sh registers. Workers have tuwen installed, and pull no code.
+# The deployments, which deploy.py registers. Workers have tuwen installed, and pull no code.
 name: tuwen
 pull: []
 
@@ -25,3 +25,5 @@ deployments:
   - {<<: *writer, entrypoint: flows.main.train}
   - {<<: *writer, entrypoint: flows.main.embed}
   - {<<: *writer, entrypoint: flows.main.index}
+  # Its caller gives the parameters, and holds the workspace while it waits.
+  - {name: tuwen-gpu, tags: [tuwen], work_pool: {name: tuwen-gpu}, entrypoint: flows.pool.fit}

@@ -40,6 +40,10 @@ class Process:
         return self.log.read_bytes()[self._log_start :].decode(errors="replace")
 
     @property
+    def was_ready(self) -> bool:
+        return self.ready_line in self.output
+
+    @property
     def is_running(self) -> bool:
         return self._keeper is not None and self._keeper.poll() is None
 
@@ -69,18 +73,11 @@ class Process:
 
     def wait_until_ready(self) -> None:
         deadline = time.monotonic() + START_SECONDS
-        while self.is_running and time.monotonic() < deadline and not self._is_ready:
+        while self.is_running and time.monotonic() < deadline and not self.was_ready:
             time.sleep(0.1)
-        if not self._is_ready:
-            raise self.failure("did not start")
-
-    @property
-    def _is_ready(self) -> bool:
-        return self.ready_line in self.output
-
-    def failure(self, what: str) -> TuwenError:
-        last = "\n".join(self.output.splitlines()[-15:])
-        return TuwenError(f"{self.folder.name} {what}; {self.log} ends with:\n{last}")
+        if not self.was_ready:
+            last = "\n".join(self.output.splitlines()[-15:])
+            raise TuwenError(f"{self.folder.name} did not start; {self.log} ends with:\n{last}")
 
     def ask_to_stop(self) -> None:
         if self._keeper and self._keeper.stdin:
