@@ -1,6 +1,6 @@
 """Batches: new or changed posts, tombstones, and the posts' media packed into one file."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from corpus.digests import digest, sha256
+from corpus.disk_dict import DiskDict
 from corpus.parquet import read_parquet, to_parquet
 from corpus.posts import current_rows, post_files, read_post
 from corpus.records import CLIPS, Post
@@ -52,15 +53,23 @@ def _version(fields: Mapping[str, Any]) -> Version:
 
 
 def current_versions(batches: Units, names: Sequence[str]) -> dict[str, Version]:
+    return dict(_versions(batches, names))
+
+
+def versions_on_disk(batches: Units, names: Sequence[str]) -> DiskDict[Version]:
+    return DiskDict(Version._make, _versions(batches, names))
+
+
+def _versions(batches: Units, names: Sequence[str]) -> Iterator[tuple[str, Version]]:
     columns = ("source", "url", "aliases", "fingerprint", "media", "label")
-    return {row["id"]: _version(row) for row in current_rows(batches, names, *columns)}
+    return ((row["id"], _version(row)) for row in current_rows(batches, names, *columns))
 
 
 class BatchWriter:
     """Gathers what differs from the known posts into batches, and keeps `known` up to date."""
 
     def __init__(
-        self, batches: Units, known: dict[str, Version], on_commit: Callable[[str], None]
+        self, batches: Units, known: MutableMapping[str, Version], on_commit: Callable[[str], None]
     ) -> None:
         self.known = known
         self._batches = batches
@@ -131,8 +140,9 @@ class BatchWriter:
         if clips := _count_clips(posts):
             counts["clips"] = clips
         self._batches.commit(name, files, counts)
-        for post_id in self._posts.keys() & self.known.keys():
-            self.known[post_id] = self.known[post_id]._replace(batch=name)
+        for post_id in self._posts:
+            if version := self.known.get(post_id):
+                self.known[post_id] = version._replace(batch=name)
         self._posts, self._tombstones, self._media = {}, set(), {}
         self._bytes = self._clips = 0
         self._on_commit(name)

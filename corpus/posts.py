@@ -1,10 +1,12 @@
 """Posts as tables, and which version of each is current. Batches and shards share this form."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import compress
 from typing import Any
 
 import pyarrow as pa
 
+from corpus.keys import KeyTable, to_keys
 from corpus.parquet import read_parquet, to_parquet
 from corpus.records import Post
 from corpus.units import Unit, Units
@@ -62,14 +64,10 @@ def read_tombstones(unit: Unit) -> list[str]:
 
 def with_outdated(units: Units, names: Sequence[str]) -> list[tuple[Unit, set[str]]]:
     """Each unit, in order, with the ids of its posts that a later one replaces or removes."""
-    later: set[str] = set()
-    result = []
-    for name in reversed(names):
-        unit = units[name]
-        ids = post_ids(unit)
-        result.append((unit, later.intersection(ids)))
-        later.update(ids, read_tombstones(unit))
-    return result[::-1]
+    return [
+        (unit, {key for key, is_so in zip(own["id"], is_current, strict=True) if not is_so})
+        for unit, own, is_current in _newest_first(units, names)
+    ][::-1]
 
 
 def current_posts(units: Units, names: Sequence[str]) -> Iterator[Post]:
@@ -77,14 +75,35 @@ def current_posts(units: Units, names: Sequence[str]) -> Iterator[Post]:
         yield from read_posts(unit, without=outdated)
 
 
+def current_columns(
+    units: Units, names: Sequence[str], *columns: str
+) -> Iterator[tuple[Unit, dict[str, list[Any]]]]:
+    """Each unit, newest first, with the `id` and some other columns of its current posts."""
+    for unit, own, is_current in _newest_first(units, names, *columns):
+        yield unit, {name: list(compress(values, is_current)) for name, values in own.items()}
+
+
 def current_rows(units: Units, names: Sequence[str], *columns: str) -> Iterator[dict[str, Any]]:
-    """Some columns of the current posts, each with its `id` and its `unit`, newest unit first."""
-    later: set[str] = set()
+    """The same post by post, each with the name of its `unit`."""
+    for unit, own in current_columns(units, names, *columns):
+        name = unit.name
+        for row in zip(*own.values(), strict=True):
+            yield dict(zip(own, row, strict=True), unit=name)
+
+
+def _newest_first(
+    units: Units, names: Sequence[str], *columns: str
+) -> Iterator[tuple[Unit, dict[str, list[Any]], list[bool]]]:
+    """Each unit with the columns of all its posts, and whether each is current."""
+    later = KeyTable()
     for name in reversed(names):
         unit = units[name]
-        rows = read_parquet(unit, POSTS, ["id", *columns]).to_pylist()
-        yield from (row | {"unit": name} for row in rows if row["id"] not in later)
-        later.update((row["id"] for row in rows), read_tombstones(unit))
+        own = read_parquet(unit, POSTS, ["id", *columns]).to_pydict()
+        ids = to_keys(own["id"])
+        is_current = ~later.has(ids)
+        yield unit, own, is_current.tolist()
+        later.add(ids[is_current])
+        later.add(to_keys(read_tombstones(unit)))
 
 
 def post_ids(unit: Unit) -> list[str]:

@@ -1,6 +1,7 @@
 """What a crawl or an import brought in, and how each source has been doing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from statistics import median
 
@@ -10,6 +11,7 @@ from corpus.workspace import REPORTS, Workspace, Writer
 
 HISTORY = 30
 COLLAPSE = 0.5
+LISTED_PER_WAITING = 250
 
 
 class SourceReport(Document):
@@ -85,10 +87,30 @@ class Intake(Document):
         return cls(reports=reports, batches=made, tally=tally)
 
 
-def add_batch(writer: Writer, name: str) -> None:
+def add_batch(writer: Writer, *names: str) -> None:
     # An edit that is undone gives an earlier batch again, and it must now come last.
-    others = (batch for batch in writer.snapshot.batches if batch != name)
-    writer.publish(batches=(*others, name))
+    newest_first = dict.fromkeys(reversed((*writer.snapshot.batches, *names)))
+    writer.publish(batches=tuple(reversed(newest_first)))
+
+
+@contextmanager
+def adding_batches(writer: Writer) -> Iterator[Callable[[str], None]]:
+    """A snapshot lists every batch, so in a large workspace one is published for several."""
+    waiting: list[str] = []
+
+    def publish() -> None:
+        names, waiting[:] = list(waiting), []
+        add_batch(writer, *names)
+
+    def add(name: str) -> None:
+        waiting.append(name)
+        if len(waiting) * LISTED_PER_WAITING > len(writer.snapshot.batches):
+            publish()
+
+    try:
+        yield add
+    finally:
+        publish()
 
 
 def add_report(workspace: Workspace, report: SourceReport, is_site: bool) -> None:

@@ -1,12 +1,11 @@
 """Replace batches with others. Compaction, backfill, repair and `forget` all come down to this."""
 
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from corpus import batches as limits
 from corpus.batches import PACK, BatchWriter, Pack
-from corpus.posts import current_rows, post_ids, read_posts, read_tombstones
+from corpus.posts import current_columns, post_ids, read_posts, read_tombstones, with_outdated
 from corpus.records import Post
 from corpus.snapshots import Snapshot
 from corpus.units import Unit, Units
@@ -27,15 +26,15 @@ class Rewrite:
         self._originals = snapshot.batches
 
     @cached_property
-    def _homes(self) -> dict[str, str]:
-        return {row["id"]: row["unit"] for row in current_rows(self.units, self._originals)}
+    def _outdated(self) -> dict[str, set[str]]:
+        return {unit.name: ids for unit, ids in with_outdated(self.units, self._originals)}
 
     @property
     def to_prepare(self) -> tuple[str, ...]:
         return tuple(name for name in self.batches if name in self.prepared)
 
     def is_current(self, post: Post, batch: str) -> bool:
-        return self._homes.get(post.id) == batch
+        return batch in self._outdated and post.id not in self._outdated[batch]
 
     def copy(
         self, members: Sequence[str], edit: Edit = lambda post: post, tombstones: bool = True
@@ -44,14 +43,16 @@ class Rewrite:
         return write_batches(
             self.units,
             (item for name in members for item in self._edited(name, edit)),
-            self._needed_tombstones(members) if tombstones else (),
+            self._needed_tombstones(set(members)) if tombstones else (),
         )
 
     def replace(self, members: Collection[str], replacements: Sequence[str]) -> None:
         """They stand where the last member stood, so those of several must be all current."""
-        last = max(map(self.batches.index, members))
+        replaced = set(members)
+        last = max(place for place, name in enumerate(self.batches) if name in replaced)
         order = [*self.batches[:last], *replacements, *self.batches[last + 1 :]]
-        self.batches = [name for name in order if name in replacements or name not in members]
+        gone = replaced.difference(replacements)
+        self.batches = [name for name in order if name not in gone]
         self.batches = list(dict.fromkeys(reversed(self.batches)))[::-1]
         if self.prepared.intersection(members):
             self.prepared.update(replacements)
@@ -65,7 +66,8 @@ class Rewrite:
 
     def _needed_tombstones(self, members: Collection[str]) -> set[str]:
         dead = {key for name in members for key in read_tombstones(self.units[name])}
-        dead -= self._homes.keys()
+        for _, current in current_columns(self.units, self._originals) if dead else ():
+            dead.difference_update(current["id"])
         others = (self.units[name] for name in self.batches if dead and name not in members)
         return {key for unit in others for key in post_ids(unit) if key in dead}
 
@@ -87,8 +89,8 @@ def batches_to_compact(units: Units, names: Sequence[str], coming: int = 0) -> l
     """Those that are under half full of current posts, once with `coming` ones there are enough."""
     if len(names) + coming < SMALL_BATCHES:
         return []
-    current = Counter(row["unit"] for row in current_rows(units, names))
-    small = [name for name in names if _fullness(units[name], current[name]) < 0.5]
+    current = current_columns(units, names)
+    small = [unit.name for unit, own in current if _fullness(unit, len(own["id"])) < 0.5][::-1]
     return small if len(small) + coming >= SMALL_BATCHES else []
 
 

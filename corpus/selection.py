@@ -40,14 +40,15 @@ class Selection(Period):
         """The batches that are taken whole, and those that are taken in part."""
         given = {find_by_prefix(batches, prefix, "--batch", "batch") for prefix in self.batches}
         named = given or set(batches)
-        waiting = [name for name in batches if name in named and name not in prepared]
+        unprepared = named.difference(prepared)
+        waiting = [name for name in batches if name in unprepared]
         if not (self.since or self.until):
             return waiting, []
         rows = current_rows(units, batches, "published")
         counts = Counter((row["unit"], self.holds(row["published"])) for row in rows)
         touched = [name for name in waiting if counts[name, True]]
         whole = [name for name in touched if not counts[name, False]]
-        return whole, [name for name in touched if name not in whole]
+        return whole, [name for name in touched if counts[name, False]]
 
     def add_to(self, rewrite: Rewrite) -> None:
         whole, mixed = self.choose(rewrite.units, rewrite.batches, rewrite.prepared)

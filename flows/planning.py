@@ -1,10 +1,11 @@
 """`--dry-run`: which units each step would make, and why. This changes nothing."""
 
 import math
+from collections.abc import Iterable
 from contextlib import nullcontext
 
 from corpus import batches as limits
-from corpus.batches import BatchWriter, current_versions
+from corpus.batches import BatchWriter, current_versions, versions_on_disk
 from corpus.erasure import unmasked_batches
 from corpus.errors import InputError
 from corpus.posts import current_rows
@@ -21,7 +22,8 @@ from modeling.retraining import Size, backbone_for, corpus_size, reasons_to_trai
 from pipelines.importing.step import Import
 from pipelines.prepare import Preparation
 from pipelines.sharding import Sharding
-from retrieval.step import base_for, is_up_to_date, lay_out, wanted_contents
+from retrieval.layout import lay_out
+from retrieval.step import base_for, is_up_to_date, wanted_contents
 
 NEW_MODEL = "a new model, if the gate accepts it"
 
@@ -51,7 +53,7 @@ class Planner:
         self._new_batches = self._small_batches = 0
         self._unnamed_shards: list[str] = []
         """Why each is made. They are named by batches that do not exist yet."""
-        self._batches_with_shards = [name for name in snapshot.batches if name in snapshot.prepared]
+        self._batches_with_shards = _among(snapshot.batches, snapshot.prepared)
         self._is_rewritten = False
         """A batch is split or masked, which gives a segment that cannot be told yet."""
         self._names_segments = True
@@ -79,7 +81,7 @@ class Planner:
         self._plan("crawl", [], len(self.snapshot.batches), notes)
 
     def import_(self) -> None:
-        known = current_versions(self.workspace.batches, self.snapshot.batches)
+        known = versions_on_disk(self.workspace.batches, self.snapshot.batches)
         idle = BatchWriter(self.workspace.batches, known, lambda _: None)
         work, notes, mask = [], [], self.settings.privacy.mask
         for source in allowed_sources(self.workspace, self.settings):
@@ -112,7 +114,7 @@ class Planner:
         wanted, merged = list(before.batches), []
         if selection:
             whole, mixed = selection.choose(units, wanted, before.prepared)
-            wanted = [name for name in wanted if name in before.prepared or name in whole]
+            wanted = _among(wanted, [*before.prepared, *whole])
             self._unnamed_shards = [f"the period takes part of batch {name}" for name in mixed]
             self._is_rewritten = bool(mixed)
         elif merged := batches_to_compact(units, wanted, coming=self._small_batches):
@@ -121,20 +123,20 @@ class Planner:
             self._unnamed_shards = [why] + ["its batch is new"] * full
         else:
             self._unnamed_shards = ["its batch is new"] * self._new_batches
-        kept = [name for name in wanted if name not in merged]
+        kept = _among(wanted, set(wanted).difference(merged))
         if preparation.privacy.mask and (unmasked := unmasked_batches(units, before, kept)):
             self._is_rewritten, self._names_segments = True, False
             self._unnamed_shards += (f"batch {name} is masked first" for name in unmasked)
-            kept = [name for name in kept if name not in unmasked]
+            kept = _among(kept, set(kept).difference(unmasked))
         coming = preparation.applied_to(before).model_copy(update={"prepared": tuple(wanted)})
         sharding = Sharding(self.workspace, before, coming)
         unread = sharding.screen_from_cache()
         if unread and not preparation.privacy.hold_images:
             self._names_segments = False
-        missing = [name for name in sharding.missing if name in kept]
-        work = []
+        missing = _among(sharding.missing, kept)
+        work, prepared = [], set(before.prepared)
         for name in missing:
-            why = _why_shard(name, before, sharding.snapshot)
+            why = _why_shard(name, name in prepared, before, sharding.snapshot)
             if name in unread:  # what OCR finds has a say in the name
                 self._unnamed_shards.append(why)
             else:
@@ -144,7 +146,7 @@ class Planner:
         work += self._unnamed("shards")
         self._plan("prepare", work, len(kept) - len(missing), notes if has_images else [])
         self._batches_with_shards = wanted
-        named = tuple(name for name in kept if not (name in missing and name in unread))
+        named = tuple(_among(kept, set(kept) - (unread.keys() & missing)))
         self.snapshot = sharding.snapshot.model_copy(update={"prepared": named})
 
     def train(self, only_if_due: bool = False) -> None:
@@ -187,8 +189,8 @@ class Planner:
         if is_up_to_date(base, wanted, self.settings.index) and not self._unnamed_shards:
             self._plan("index", [], reused=1)
             return
-        rows = current_rows(self.workspace.batches, self._batches_with_shards, "stamp", "pairs")
-        layout = lay_out(self.workspace, wanted, base, rows)
+        batches = self.workspace.batches
+        layout = lay_out(self.workspace, wanted, base, batches, self._batches_with_shards)
         cause = "are not in the index" if base else "have new vectors"
         cause += f", or are in {layout.merged} small or outdated segments" * bool(layout.merged)
         work = [
@@ -244,8 +246,12 @@ class Planner:
         self.steps[step] = StepPlan(made=len(work), reused=reused, units=work, notes=notes or [])
 
 
-def _why_shard(batch: str, before: Snapshot, after: Snapshot) -> str:
-    if not (batch in before.prepared and before.recipe and after.recipe):
+def _among(names: Iterable[str], chosen: Iterable[str]) -> list[str]:
+    return list(filter(set(chosen).__contains__, names))
+
+
+def _why_shard(batch: str, was_prepared: bool, before: Snapshot, after: Snapshot) -> str:
+    if not (was_prepared and before.recipe and after.recipe):
         return f"batch {batch} is new"
     changes = after.recipe.changes_since(before.recipe)
     if after.screening.treatments_in(batch) != before.screening.treatments_in(batch):

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from corpus.digests import digest
-from corpus.posts import current_rows
+from corpus.posts import current_columns
 from corpus.records import CLIPS, Kind
 from corpus.settings import Settings
 from corpus.shards import clip_kinds, posts_with_sound_tracks
@@ -25,8 +25,10 @@ class Size(NamedTuple):
 
 def corpus_size(units: Units, names: Sequence[str]) -> Size:
     """Of batches or of shards."""
-    pairs = [row["pairs"] for row in current_rows(units, names, "pairs")]
-    return Size(len(pairs), sum(pairs))
+    posts = pairs = 0
+    for _, own in current_columns(units, names, "pairs"):
+        posts, pairs = posts + len(own["id"]), pairs + sum(own["pairs"])
+    return Size(posts, pairs)
 
 
 def backbone_for(settings: Settings, shards: Units, names: Sequence[str]) -> Backbone:

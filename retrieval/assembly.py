@@ -1,7 +1,7 @@
 """Make a segment out of shards' vectors, or out of what is left of an older segment."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import product
 from typing import NamedTuple
@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corpus.keys import Keys, to_keys
 from corpus.mapping import to_arrow
 from corpus.parquet import read_parquet
 from corpus.posts import POSTS, from_table, to_table
@@ -21,7 +22,16 @@ from modeling.transition import kind_in
 from modeling.vectors import read_other_vectors, read_vectors
 from retrieval.duplicates import miniatures
 from retrieval.gallery import Name, gallery_files, to_rows
-from retrieval.segment import ABSENT, LINKS, POST_ROWS, SEGMENT_POSTS, SPACES, Segment
+from retrieval.segment import (
+    ABSENT,
+    LINKS,
+    MEDIA_KEYS,
+    POST_ROWS,
+    SEGMENT_POSTS,
+    SPACES,
+    STAMPS,
+    Segment,
+)
 
 EXACT_ROWS = 32_768
 """A larger segment is compressed, and searched approximately."""
@@ -42,9 +52,9 @@ class Piece(NamedTuple):
     read: Callable[[], Iterator[Rows]]
 
     @classmethod
-    def of_shard(cls, unit: Unit, vectors: Unit, stamps: Collection[str]) -> "Piece":
+    def of_shard(cls, unit: Unit, vectors: Unit, stamps: Keys) -> "Piece":
         posts = read_parquet(unit, POSTS)
-        posts = posts.filter([stamp in stamps for stamp in posts["stamp"].to_pylist()])
+        posts = posts.filter(np.isin(to_keys(posts["stamp"].to_pylist()), stamps))
         return cls(posts, partial(_rows_of_shard, unit, vectors))
 
     @classmethod
@@ -76,6 +86,8 @@ def commit_segment(segments: Units, name: str, pieces: Sequence[Piece]) -> None:
         pa.default_memory_pool().release_unused()
     links = np.array(list(_links(keys, rows)), np.int32).reshape(-1, 3)
     files[LINKS] = to_arrow(pa.table(list(links.T), names=["post", "text", "media"]))
+    files[STAMPS] = to_keys(posts["stamp"].to_pylist()).tobytes()
+    files[MEDIA_KEYS] = to_keys(key for space in SPACES for key in rows.get(space, ())).tobytes()
     counts = {gallery: len(own) for gallery, own in rows.items()} | {
         "posts": len(posts),
         "rows": size,

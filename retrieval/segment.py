@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corpus.keys import KEY, Keys, to_keys
 from corpus.mapping import as_array, map_arrow
 from corpus.marks import Marks
 from corpus.posts import from_table
@@ -18,6 +19,8 @@ from retrieval.gallery import Gallery, find_sorted
 
 SEGMENT_POSTS = "posts.arrow"
 LINKS = "links.arrow"
+STAMPS, MEDIA_KEYS = "stamps.keys", "media.keys"
+"""Row for row with the posts and the media, so that upkeep reads no text and no vector."""
 ABSENT = -1
 SPACES: tuple[Space, ...] = ("image", *OTHER_SPACES)
 SEGMENT_ROWS = 460_000
@@ -29,6 +32,23 @@ def is_small(rows: int) -> bool:
     return rows < SEGMENT_ROWS / 2
 
 
+def media_rows(segment: Unit) -> dict[Space, range]:
+    """Those that its links have for the media of each gallery."""
+    rows: dict[Space, range] = {}
+    for space in filter(segment.manifest.counts.__contains__, SPACES):
+        start = sum(map(len, rows.values()))
+        rows[space] = range(start, start + segment.manifest.counts[space])
+    return rows
+
+
+def read_links(segment: Unit) -> Ints:
+    return np.stack(list(map(as_array, map_arrow(segment, LINKS).columns)), dtype=int)
+
+
+def read_keys(segment: Unit, file: str) -> Keys:
+    return np.frombuffer(segment.read(file), KEY)
+
+
 class Segment:
     def __init__(self, unit: Unit, hidden: Collection[str] = ()) -> None:
         """`hidden` are the stamps of posts that are not to be found."""
@@ -36,12 +56,8 @@ class Segment:
         """In the order of their ids."""
         self.texts = Gallery(unit, "text")
         self.galleries = {s: Gallery(unit, s) for s in SPACES if s in unit.manifest.counts}
-        self.rows: dict[Space, range] = {}
-        """Those that `links` has for the media of each gallery."""
-        for space, gallery in self.galleries.items():
-            start = sum(map(len, self.rows.values()))
-            self.rows[space] = range(start, start + len(gallery))
-        self.links: Ints = np.stack(list(map(as_array, map_arrow(unit, LINKS).columns)), dtype=int)
+        self.rows = media_rows(unit)
+        self.links = read_links(unit)
         """Three rows: each link's post, text and media. They are in the order of the posts."""
         self.held: Collection[str] = ()
         self._censored: dict[int, Post] = {}
@@ -95,9 +111,9 @@ class Segment:
         row = self.galleries[space].row_of(checksum) if space in self.galleries else None
         return row if row is not None and self._shown_media[self.rows[space][row]] else None
 
-    def shown_checksums(self, space: Space) -> pa.ChunkedArray:
-        rows = self.rows[space]
-        return self.galleries[space].table["key"].filter(self._shown_media[rows.start : rows.stop])
+    @property
+    def media_keys(self) -> Keys:
+        return to_keys(self._checksums.to_pylist())
 
     @cached_property
     def shown_posts(self) -> np.ndarray:

@@ -1,42 +1,58 @@
 """The `index` step. New posts make a new segment; edited and removed ones are hidden in theirs."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 from corpus import progress
 from corpus.digests import digest
 from corpus.errors import InputError
 from corpus.indexes import Contents, Tuning, read_contents
-from corpus.posts import current_rows
 from corpus.settings import IndexSettings
 from corpus.snapshots import VECTORS_VERSION, Snapshot
-from corpus.units import Tally
+from corpus.units import Tally, Units
 from corpus.workspace import Workspace, Writer
-from retrieval.assembly import EXACT_ROWS, Piece, commit_segment
+from retrieval.assembly import Piece, commit_segment
 from retrieval.covers import cover
-from retrieval.index import VERSION, commit_index, open_segments, segment_name, stamps_in
+from retrieval.index import VERSION, commit_index, open_segments
+from retrieval.layout import Run, lay_out
 from retrieval.reader import Reader
-from retrieval.segment import POST_ROWS, SEGMENT_ROWS, Segment, is_small
 from retrieval.tuning import tune
 
-SMALL_SEGMENTS = 8
 
-Run = dict[str, set[str]]
-"""The stamps of a segment's posts, by the unit that holds them."""
+@dataclass(frozen=True)
+class BuildSegment:
+    workspace: Workspace
+    name: str
+    stamps: Run
+    vectors: dict[str, str]
+    """Of each of those shards."""
+
+    @property
+    def target(self) -> tuple[Units, str]:
+        return self.workspace.segments, self.name
+
+    def run(self) -> None:
+        shards, vectors = self.workspace.shards, self.workspace.vectors
+        pieces = [
+            Piece.of_shard(shards[shard], vectors[self.vectors[shard]], stamps)
+            for shard, stamps in self.stamps.items()
+        ]
+        commit_segment(*self.target, pieces)
 
 
-class Layout(NamedTuple):
-    kept: dict[str, set[str]]
-    """Segments of the live index, each with the stamps that it hides."""
-    new: dict[str, Run]
-    merged: int
-    """Live segments that were too small or too much outdated to keep, or that a release alters."""
-    has_large: bool
-    """Whether a new segment will need a cover."""
+def build_here(segments: Sequence[BuildSegment]) -> None:
+    with progress.bar("index: segments", len(segments)) as advance:
+        for segment in segments:
+            segment.run()
+            advance(1)
 
 
-def build_index(writer: Writer, model: str, settings: IndexSettings) -> Tally:
+def build_index(
+    writer: Writer,
+    model: str,
+    settings: IndexSettings,
+    build: Callable[[Sequence[BuildSegment]], None] = build_here,
+) -> Tally:
     workspace, snapshot = writer.workspace, writer.snapshot
     wanted = wanted_contents(snapshot, model)
     base = base_for(workspace, snapshot, wanted)
@@ -45,19 +61,15 @@ def build_index(writer: Writer, model: str, settings: IndexSettings) -> Tally:
     vectors = snapshot.vectors(model)
     if missing := set(vectors.values()) - workspace.vectors.committed():
         raise InputError(f"{len(missing)} shard(s) have no vectors; run `tuwen embed` first")
-    rows = current_rows(workspace.shards, snapshot.shards, "stamp", "pairs")
-    layout = lay_out(workspace, wanted, base, rows)
-    pending = layout.new.keys() - workspace.segments.committed()
-    posts = 0
-    with progress.bar("index: segments", len(pending)) as advance:
-        for name in pending:
-            pieces = [
-                Piece.of_shard(workspace.shards[shard], workspace.vectors[vectors[shard]], stamps)
-                for shard, stamps in layout.new[name].items()
-            ]
-            commit_segment(workspace.segments, name, pieces)
-            posts += sum(len(piece.posts) for piece in pieces)
-            advance(1)
+    layout = lay_out(workspace, wanted, base, workspace.shards, snapshot.shards)
+    committed = workspace.segments.committed()
+    pending = [
+        BuildSegment(workspace, name, run, {shard: vectors[shard] for shard in run})
+        for name, run in layout.new.items()
+        if name not in committed
+    ]
+    build(pending)
+    posts = sum(len(stamps) for segment in pending for stamps in segment.stamps.values())
     hidden = layout.kept | {name: set[str]() for name in layout.new}
     live = commit_index(workspace, tuned(workspace, wanted, hidden, base, settings.recall), hidden)
     is_new_model = snapshot.live is not None and snapshot.live.model != model
@@ -108,52 +120,3 @@ def base_for(workspace: Workspace, snapshot: Snapshot, wanted: Contents) -> Cont
     """The live index, if its vectors are those that the wanted one would have."""
     live = read_contents(workspace.indexes[snapshot.live.index]) if snapshot.live else None
     return live if live and (live.model, live.recipe) == (wanted.model, wanted.recipe) else None
-
-
-def lay_out(
-    workspace: Workspace, wanted: Contents, base: Contents | None, rows: Iterable[Mapping[str, Any]]
-) -> Layout:
-    """`rows` are those of the current posts."""
-    current = {row["stamp"]: row for row in rows}
-    missing = set(current)
-    shown: dict[str, set[str]] = {}
-    hidden: dict[str, set[str]] = {}
-    for name in base.segments if base else ():
-        held = stamps_in(workspace.segments[name])
-        shown[name], hidden[name] = held & missing, held - missing
-        missing -= held
-
-    def size(stamps: Iterable[str]) -> int:
-        return sum(POST_ROWS + current[stamp]["pairs"] for stamp in stamps)
-
-    small = {name for name in shown if is_small(size(shown[name]))}
-    dropped = small if len(small) >= SMALL_SEGMENTS else set()
-    dropped |= {name for name in shown if len(hidden[name]) > len(shown[name])}
-    if base and (treated := {key for key, _ in base.admitted.items() ^ wanted.admitted.items()}):
-        dropped |= {name for name in shown if Segment(workspace.segments[name]).mentions(treated)}
-    missing.update(*(shown[name] for name in dropped))
-    by_unit: Run = defaultdict(set)
-    for stamp in reversed(current):
-        if stamp in missing:
-            by_unit[current[stamp]["unit"]].add(stamp)
-    runs = _runs({unit: size(stamps) for unit, stamps in by_unit.items()})
-    new = {
-        segment_name(wanted, (s for unit in run for s in by_unit[unit])): {
-            unit: by_unit[unit] for unit in run
-        }
-        for run in runs
-    }
-    kept = {name: hidden[name] for name in hidden if name not in dropped}
-    has_large = any(sum(map(size, run.values())) > EXACT_ROWS for run in new.values())
-    return Layout(kept, new, len(dropped), has_large)
-
-
-def _runs(sizes: Mapping[str, int]) -> Iterator[list[str]]:
-    run: list[str] = []
-    for unit in sizes:
-        run.append(unit)
-        if sum(map(sizes.__getitem__, run)) >= SEGMENT_ROWS:
-            yield run
-            run = []
-    if run:
-        yield run

@@ -4,8 +4,9 @@ from collections.abc import Collection
 
 from corpus.errors import InputError
 from corpus.indexes import Contents, read_contents, read_hidden
+from corpus.keys import KeyTable, to_keys, to_names
 from corpus.marks import Marks
-from corpus.posts import current_rows, from_table
+from corpus.posts import current_columns, from_table
 from corpus.privacy import mask_post
 from corpus.settings import BackboneSettings
 from corpus.snapshots import Live
@@ -81,11 +82,14 @@ def roll_back(writer: Writer, backbone: BackboneSettings) -> Live:
         )
     backbone_folder(backbone_of(workspace.models[target.model], backbone))  # or no search works
     index = workspace.indexes[target.index]
-    current = {row["stamp"] for row in current_rows(workspace.batches, snapshot.batches, "stamp")}
+    current = KeyTable()
+    for _, own in current_columns(workspace.batches, snapshot.batches, "stamp"):
+        current.add(to_keys(own["stamp"]))
     before = read_hidden(index)
     after = {
-        name: hidden | (stamps_in(workspace.segments[name]) - current)
+        name: hidden.union(to_names(held[~current.has(held)]))
         for name, hidden in before.items()
+        for held in [stamps_in(workspace.segments[name])]
     }
     live = target if after == before else _commit_cut(workspace, read_contents(index), after)
     withdrawn = {snapshot.live.model, snapshot.accepted or snapshot.live.model} - {target.model}

@@ -4,18 +4,20 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from corpus import privacy, progress
-from corpus.batches import BatchWriter, current_versions
+from corpus.batches import BatchWriter, versions_on_disk
 from corpus.digests import sha256
+from corpus.disk_dict import DiskDict
 from corpus.errors import InputError, UnreadableError
 from corpus.logins import hide_credentials_in
 from corpus.machine import scratch_folder
 from corpus.marks import Marks
 from corpus.records import Media, Post, SetAside, storable
-from corpus.reports import Intake, SourceReport, add_batch, add_report
+from corpus.reports import Intake, SourceReport, add_report, adding_batches
 from corpus.settings import Source
 from corpus.takedowns import read_marks
 from corpus.workspace import FILES, Workspace, Writer
@@ -33,12 +35,13 @@ MAX_REASON = 2000
 
 def import_sources(writer: Writer, sources: Sequence[Source], mask: bool = True) -> Intake:
     workspace, before = writer.workspace, set(writer.snapshot.batches)
-    known = current_versions(workspace.batches, writer.snapshot.batches)
+    known = versions_on_disk(workspace.batches, writer.snapshot.batches)
     reports = []
     for source in sources:
-        batches = BatchWriter(workspace.batches, known, partial(add_batch, writer))
-        reports.append(Import(workspace, source, batches, mask).run())
-        batches.flush()
+        with adding_batches(writer) as add_batch:
+            batches = BatchWriter(workspace.batches, known, add_batch)
+            reports.append(Import(workspace, source, batches, mask).run())
+            batches.flush()
         add_report(workspace, reports[-1], is_site=False)
     return Intake.of(reports, before, writer)
 
@@ -57,7 +60,8 @@ class Import:
         self._embedded = EmbeddedMedia(self._stored)
         self._linked = LinkedMedia(source, self._stored, self._files.downloads, self._forgotten)
         self._set_aside: list[SetAside] = []
-        self._present: set[str] = set()
+        self._present = DiskDict(bool)
+        """By the ids of the posts that the source has."""
         self._withheld = 0
 
     def run(self) -> SourceReport:
@@ -111,7 +115,7 @@ class Import:
                 if post is None:
                     self._withheld += 1
                     continue
-                self._present.add(post.id)
+                self._present[post.id] = True
                 if self._have_files_moved(post):
                     del self._batches.known[post.id]  # so that it is stored with the new paths
                 if self._batches.is_news(post):
@@ -135,7 +139,7 @@ class Import:
         try:
             files = self._read_media(post)
         except UnreadableError as error:
-            self._present.discard(post.id)
+            self._present.pop(post.id, None)
             for where, _ in group:
                 self._put_aside(where, error)
             return False
@@ -166,12 +170,14 @@ class Import:
         The old one is recognised by its images.
         """
         known = self._batches.known
-        shown = {known[key].media for key in self._present if known[key].media_url}
+        present = map(known.__getitem__, self._present)
+        shown = np.fromiter((post.media for post in present if post.media_url), np.int64)
+        shown.sort()
         return [
             key
             for key, old in known.items()
-            if old.source == self._source.name and not old.url
-            if key not in self._present and old.media in shown
+            if old.source == self._source.name and not old.url and key not in self._present
+            if old.media in shown[shown.searchsorted(old.media) :][:1]
         ]
 
     def _have_files_moved(self, post: Post) -> bool:

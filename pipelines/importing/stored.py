@@ -3,6 +3,8 @@
 from functools import cached_property
 
 from corpus.batches import BatchWriter, Pack
+from corpus.digests import digest
+from corpus.disk_dict import DiskDict
 from corpus.parquet import read_parquet
 from corpus.posts import POSTS
 from corpus.records import Post
@@ -16,8 +18,7 @@ class StoredMedia:
         self._units = units
         self._batches = batches
         self._source = source
-        self._names = sorted({post.batch for post in batches.known.values() if post.batch})
-        self._added: dict[str, str] = {}
+        self._added = DiskDict(str)
         """The id of a post that this import stored it with, by SHA-256."""
 
     def __contains__(self, checksum: str) -> bool:
@@ -25,10 +26,10 @@ class StoredMedia:
 
     def checksum_at(self, kind: str, url: str) -> str | None:
         """Only this source's word counts: a shard gives an address to a resized copy."""
-        return self._earlier[1].get((kind, url))
+        return self._earlier[1].get(digest(kind, url))
 
     def add(self, post: Post) -> None:
-        self._added |= {item.sha256: post.id for item in post.media}
+        self._added.update((item.sha256, post.id) for item in post.media)
 
     def read(self, checksum: str) -> bytes:
         if post_id := self._added.get(checksum):
@@ -36,13 +37,13 @@ class StoredMedia:
         return Pack(self._units[self._earlier[0][checksum]]).read([checksum])[checksum]
 
     @cached_property
-    def _earlier(self) -> tuple[dict[str, str], dict[tuple[str, str], str]]:
-        """Batches by SHA-256, and SHA-256s by kind and URL."""
-        batches, checksums = {}, {}
-        for name in self._names:
+    def _earlier(self) -> tuple[DiskDict[str], DiskDict[str]]:
+        """Batches by SHA-256, and SHA-256s by a hash of their kind and URL."""
+        batches, checksums = DiskDict(str), DiskDict(str)
+        for name in sorted({post.batch for _, post in self._batches.known.items() if post.batch}):
             for post in read_parquet(self._units[name], POSTS, ["source", "media"]).to_pylist():
                 for item in post["media"]:
                     batches[item["sha256"]] = name
                     if post["source"] == self._source:
-                        checksums[item["kind"], item["url"]] = item["sha256"]
+                        checksums[digest(item["kind"], item["url"])] = item["sha256"]
         return batches, checksums

@@ -2,6 +2,7 @@ from datetime import date
 from functools import partial
 from tempfile import TemporaryDirectory
 
+import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
@@ -9,7 +10,7 @@ from corpus import batches
 from corpus.batches import BatchWriter, Pack, current_versions
 from corpus.digests import sha256
 from corpus.records import Media, Post, url_id
-from corpus.reports import add_batch
+from corpus.reports import add_batch, adding_batches
 from corpus.workspace import Workspace
 from tests.parts import stored_posts
 
@@ -98,3 +99,15 @@ def test_ids_and_splits_never_move():
         == Post("there", title="t").id
         == "261595d1d3afce1731cbc1c8f49e063b"
     )
+
+
+def test_a_large_workspace_publishes_several_batches_at_once_and_loses_none(workspace):
+    earlier, new = (tuple(f"{start}{n}" for n in range(1000)) for start in ("old", "new"))
+    with workspace.writing() as writer:
+        add_batch(writer, *earlier)
+        with pytest.raises(KeyboardInterrupt), adding_batches(writer) as add:
+            for name in (*new[:21], earlier[0]):
+                add(name)
+            raise KeyboardInterrupt
+    snapshot = workspace.snapshot()
+    assert (snapshot.batches, snapshot.number) == ((*earlier[1:], *new[:21], earlier[0]), 6)

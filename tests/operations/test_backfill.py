@@ -4,7 +4,7 @@ import pytest
 
 from corpus.errors import InputError
 from corpus.rewriting import SMALL_BATCHES
-from retrieval.step import SMALL_SEGMENTS
+from retrieval.layout import SMALL_SEGMENTS
 from tests.parts import backfill, captioned, changed, run_steps, searchable, write_table
 
 

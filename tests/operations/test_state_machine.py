@@ -173,6 +173,6 @@ def test_the_workspace_holds_under_any_sequence_of_cut_off_operations(settings, 
         monkeypatch.setattr(Folder, name, fused(getattr(Folder, name)))
     monkeypatch.setattr(Runner, "run", run_here)  # a cluster for each step would take minutes
     monkeypatch.setattr("corpus.rewriting.SMALL_BATCHES", 3)
-    monkeypatch.setattr("retrieval.step.SMALL_SEGMENTS", 2)
+    monkeypatch.setattr("retrieval.layout.SMALL_SEGMENTS", 2)
     limits = hypothesis.settings(max_examples=15, stateful_step_count=20)
     run_state_machine_as_test(machine(settings, fuse), settings=limits)

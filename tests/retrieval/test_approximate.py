@@ -37,7 +37,7 @@ def low_thresholds():
         patch.setattr("corpus.batches.MAX_POSTS", 300)
         for module in ("covers", "proposals"):
             patch.setattr(f"retrieval.{module}.MIN_APPROXIMATE_ROWS", 64)
-        for module in ("segment", "step"):
+        for module in ("segment", "layout"):
             patch.setattr(f"retrieval.{module}.SEGMENT_ROWS", 1000)
         patch.setattr("retrieval.ranking.DEPTH_PER_LIST", 2)
         patch.setattr("retrieval.tuning.EFFORTS", (1, 2, 4, 8, 16, 32, 64))

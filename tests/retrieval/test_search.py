@@ -151,7 +151,7 @@ def test_new_posts_extend_the_index_and_an_edit_replaces_its_post(
     workspace, settings, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("corpus.batches.MAX_POSTS", 10)
-    monkeypatch.setattr("retrieval.step.SEGMENT_ROWS", 40)
+    monkeypatch.setattr("retrieval.layout.SEGMENT_ROWS", 40)
     rows = list(map(dated, range(30)))
     run_steps(workspace, settings, [write_table(tmp_path / "t.csv", rows)])
     before = live_index(workspace)
