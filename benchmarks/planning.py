@@ -22,6 +22,8 @@ from typing import Any, NamedTuple
 from benchmarks.planning_units import StandInRunner, commit_batch, link_unit
 from benchmarks.stand_ins import append_posts
 from corpus.batches import MAX_POSTS
+from corpus.parquet import to_parquet
+from corpus.posts import read_posts, to_table
 from corpus.reports import add_batch
 from corpus.settings import Settings, load_settings
 from corpus.store import Store
@@ -143,12 +145,18 @@ def measure(folder: Path, name: str) -> Cost:
     workspace = Workspace(str(folder / "workspace"))
     with workspace.writing() as writer, closing(StandInRunner(folder / "kept")) as runner:
         run = steps.Run(writer, runner, settings_in(folder))
+        _warm_up(workspace)
         for request in REQUESTS:
             setattr(Store, request, counted(getattr(Store, request)))
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
         before, start = _peak(), time.process_time()
         STEPS[name](run, folder)
         return Cost(time.process_time() - start, _peak() - before, *sizes, runner.largest_job)
+
+
+def _warm_up(workspace: Workspace) -> None:
+    """Arrow loads pandas, and starts its threads and its allocator, when it is first used."""
+    to_parquet(to_table(read_posts(workspace.batches[workspace.snapshot().batches[0]])))
 
 
 def _peak() -> int:

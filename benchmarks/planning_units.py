@@ -50,9 +50,8 @@ def commit_batch(batches: Units, number: int, posts: int = MAX_POSTS) -> str:
         site, data = f"site{row % SITES}.example", f"{number} {row}".ljust(32).encode()
         image = Media(sha256(data), f"https://{site}/images/{number}/{row}.jpg")
         url, title = f"https://{site}/posts/{number}/{row}", f"第{number}期第{row}讲"
-        writer.add(
-            Post(site, url, title=title, texts=(BODY,), media=(image,)), {image.sha256: data}
-        )
+        post = Post(site, url, title=title, texts=(BODY,), media=(image,))
+        writer.add(post, {image.sha256: data})
     writer.flush()
     return names[0]
 

@@ -42,11 +42,9 @@ def edit_batch(rewrite: Rewrite, batch: str, edit: Edit) -> set[str]:
 def unmasked_batches(batches: Units, snapshot: Snapshot, names: Iterable[str]) -> list[str]:
     """Those that hold personal numbers. One that was prepared with masking on does not."""
     clean = set(snapshot.prepared if snapshot.screening.settings.mask else ())
-    return [
-        name
-        for name in names
-        if name not in clean and any(mask_post(post) != post for post in read_posts(batches[name]))
-    ]
+    doubtful = (name for name in names if name not in clean)
+    read = batches.map(lambda unit: (unit.name, read_posts(unit)), doubtful)
+    return [name for name, posts in read if any(mask_post(post) != post for post in posts)]
 
 
 def erase_from_sources(workspace: Workspace, marks: Marks, takedowns: Collection[str]) -> None:

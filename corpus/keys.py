@@ -49,7 +49,7 @@ class KeyTable:
         return numbers
 
     def has(self, keys: Keys) -> NDArray[np.bool_]:
-        return self.find(keys) != ABSENT
+        return self.find(keys) > ABSENT
 
 
 class DistinctKeys:

@@ -95,15 +95,18 @@ def _newest_first(
     units: Units, names: Sequence[str], *columns: str
 ) -> Iterator[tuple[Unit, dict[str, list[Any]], list[bool]]]:
     """Each unit with the columns of all its posts, and whether each is current."""
+
+    def read(unit: Unit) -> tuple[Unit, pa.Table, list[str]]:
+        return unit, read_parquet(unit, POSTS, ["id", *columns]), read_tombstones(unit)
+
     later = KeyTable()
-    for name in reversed(names):
-        unit = units[name]
-        own = read_parquet(unit, POSTS, ["id", *columns]).to_pydict()
+    for unit, table, tombstones in units.map(read, reversed(names)):
+        own = table.to_pydict()
         ids = to_keys(own["id"])
         is_current = ~later.has(ids)
         yield unit, own, is_current.tolist()
         later.add(ids[is_current])
-        later.add(to_keys(read_tombstones(unit)))
+        later.add(to_keys(tombstones))
 
 
 def post_ids(unit: Unit) -> list[str]:

@@ -68,8 +68,8 @@ class Rewrite:
         dead = {key for name in members for key in read_tombstones(self.units[name])}
         for _, current in current_columns(self.units, self._originals) if dead else ():
             dead.difference_update(current["id"])
-        others = (self.units[name] for name in self.batches if dead and name not in members)
-        return {key for unit in others for key in post_ids(unit) if key in dead}
+        others = (name for name in self.batches if dead and name not in members)
+        return {key for ids in self.units.map(post_ids, others) for key in ids if key in dead}
 
 
 def write_batches(

@@ -103,8 +103,9 @@ def join_lines(lines: Iterable[Line]) -> str:
 
 def screened_in(unit: Unit, kinds: Collection[Kind] = SCREENED) -> list[str]:
     """The SHA-256s of the media in its posts that OCR reads."""
-    media = read_parquet(unit, POSTS, ["media"])["media"].combine_chunks().flatten().to_pylist()
-    return sorted({item["sha256"] for item in media if item["kind"] in kinds})
+    media = read_parquet(unit, POSTS, ["media"])["media"].combine_chunks().flatten()
+    items = zip(media.field("sha256").to_pylist(), media.field("kind").to_pylist(), strict=True)
+    return sorted({checksum for checksum, kind in items if kind in kinds})
 
 
 def commit_shard(
@@ -223,21 +224,20 @@ def _band_files(bands: Mapping[str, tuple[int, bytes]]) -> dict[str, bytes]:
 
 def clip_kinds(shards: Units, names: Sequence[str]) -> set[Kind]:
     """Those of which a current post has a readable clip."""
-    if not any(Shard(shards[name]).clip_kinds for name in names):
+    if not any(Shard(unit).clip_kinds for unit in shards.each(names)):
         return set()
-    return {
-        kind
-        for unit, outdated in with_outdated(shards, names)
-        for kind in Shard(unit).clip_kinds
-        for readable in [Shard(unit).clips(kind)]
-        for post in read_posts(unit, without=outdated)
-        if any(media.sha256 in readable for media in post.media_of(kind))
-    }
+    found: set[Kind] = set()
+    for unit, outdated in with_outdated(shards, names):
+        for kind in set(Shard(unit).clip_kinds) - found:
+            readable, posts = Shard(unit).clips(kind), read_posts(unit, without=outdated)
+            if any(media.sha256 in readable for post in posts for media in post.media_of(kind)):
+                found.add(kind)
+    return found
 
 
 def posts_with_sound_tracks(shards: Units, names: Sequence[str]) -> int:
     """Those that a model would be trained on."""
-    if not any(Shard(shards[name]).tracks for name in names):
+    if not any(shards.map(lambda unit: Shard(unit).tracks, names)):
         return 0
     return sum(
         any(media.sha256 in tracks for media in post.media_of("video"))
@@ -252,8 +252,8 @@ def set_aside_in(
     shards: Units, names: Sequence[str], made_from: Mapping[str, Unit] | None = None
 ) -> list[SetAside]:
     """The media of current posts that the shards, or the units made from them, could not take."""
-    units = {name: shards[name] for name in names} if made_from is None else made_from
-    records = {name: unit.manifest.set_aside for name, unit in units.items()}
+    units = zip(names, shards.each(names), strict=True) if made_from is None else made_from.items()
+    records = {name: unit.manifest.set_aside for name, unit in units}
     if not any(records.values()):
         return []
     return [

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import pyarrow as pa
 
 from corpus.cache import OCR, Cache, caches_in
+from corpus.keys import KeyTable
 from corpus.records import Line
 from corpus.shards import LINES_TYPE
 from corpus.store import Store
@@ -32,7 +33,7 @@ def plain_cache(store: Store, model: str) -> Cache:
 def drop_plain_caches(store: Store) -> None:
     for cache in caches_in(store, OCR):
         if cache.model.endswith(PLAIN):
-            cache.keep_only(())
+            cache.keep_only(KeyTable())
 
 
 def commit_lines(

@@ -40,8 +40,10 @@ class StoredMedia:
     def _earlier(self) -> tuple[DiskDict[str], DiskDict[str]]:
         """Batches by SHA-256, and SHA-256s by a hash of their kind and URL."""
         batches, checksums = DiskDict(str), DiskDict(str)
-        for name in sorted({post.batch for _, post in self._batches.known.items() if post.batch}):
-            for post in read_parquet(self._units[name], POSTS, ["source", "media"]).to_pylist():
+        names = sorted({post.batch for _, post in self._batches.known.items() if post.batch})
+        tables = self._units.map(lambda unit: read_parquet(unit, POSTS, ["source", "media"]), names)
+        for name, table in zip(names, tables, strict=True):
+            for post in table.to_pylist():
                 for item in post["media"]:
                     batches[item["sha256"]] = name
                     if post["source"] == self._source:
