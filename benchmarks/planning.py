@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
-from functools import wraps
+from functools import partial, wraps
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -30,9 +30,9 @@ from corpus.store import Store
 from corpus.units import Units
 from corpus.workspace import Workspace
 from flows import steps
+from modeling.fitting import model_name
 from modeling.model_unit import read_card
 from modeling.pairs import Splits
-from modeling.step import model_name
 from modeling.weights import OCR_FILES
 from pipelines import embed, prepare  # noqa: F401  so that no step's time is that of imports
 from pipelines.importing import step  # noqa: F401
@@ -83,7 +83,7 @@ def choose_training_posts(run: steps.Run, _: Path) -> None:
 
 def index(run: steps.Run, _: Path) -> None:
     model = run.writer.snapshot.model_to_index()
-    build_index(run.writer, model, run.settings.index, lambda own: run.runner.run("index", own))
+    build_index(run.writer, model, run.settings.index, partial(run.runner.run, "index"))
 
 
 def whole_run(run: steps.Run, folder: Path) -> None:

@@ -145,7 +145,7 @@ class StandInRunner:
         self.largest_job = 0
         """In bytes of pickled tasks."""
 
-    def run(self, label: str, tasks: Sequence[Task], *_: object, **__: object) -> None:
+    def run(self, label: str, tasks: Sequence[Task]) -> None:
         size = 0
         for pickled in map(pickle.dumps, tasks):
             size += len(pickled)

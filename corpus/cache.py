@@ -1,6 +1,6 @@
 """Costly results, looked up by content and model, and so computed once."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import compress
 
@@ -17,6 +17,9 @@ KEYS = "keys.parquet"
 VALUES = "values.parquet"
 FULL_UNIT = 512
 SMALL_UNITS = 16
+
+Holders = dict[str, tuple[str, ...]]
+"""For each batch or shard, the cache units among which its keys are."""
 
 
 @dataclass(frozen=True)
@@ -110,11 +113,17 @@ class Locations:
         self._numbers.add(to_keys(keys), len(self._units))
         self._units.append(unit)
 
-    def locate(self, keys: Iterable[str]) -> dict[str, str]:
+    def locate(self, keys: Collection[str]) -> dict[str, str]:
         """As `Cache.locate`."""
-        keys = list(keys)
         numbers = zip(keys, self._numbers.find(to_keys(keys)).tolist(), strict=True)
         return {key: self._units[number] for key, number in numbers if number != ABSENT}
+
+    def holders(self, keys: Iterable[str]) -> tuple[str, ...]:
+        numbers = set(self._numbers.find(to_keys(keys)).tolist()) - {ABSENT}
+        return tuple(self._units[number] for number in sorted(numbers))
+
+    def lacking(self, keys: Collection[str]) -> Iterator[str]:
+        return compress(keys, (~self._numbers.has(to_keys(keys))).tolist())
 
 
 def _keys(unit: Unit) -> list[str]:

@@ -1,5 +1,7 @@
 """A snapshot says which units are current."""
 
+from functools import lru_cache
+
 from corpus.crashes import Crashes
 from corpus.digests import digest
 from corpus.errors import InputError
@@ -24,7 +26,7 @@ class Recipe(Document):
 
     @property
     def name(self) -> str:
-        return digest(self.model_dump(exclude={"frames"} if self.frames == USUAL_FRAMES else None))
+        return _name_of(self)
 
     def changes_since(self, old: "Recipe") -> list[str]:
         changes = describe_changes("shards", old.shards.model_dump(), self.shards.model_dump())
@@ -35,6 +37,12 @@ class Recipe(Document):
             changes.append("the OCR weights changed" if self.ocr and old.ocr else switched)
         changes += ["words.dictionary changed"] * (self.dictionary != old.dictionary)
         return changes + ["tuwen's shard format changed"] * (self.version != old.version)
+
+
+@lru_cache(8)
+def _name_of(recipe: Recipe) -> str:
+    """It is asked for once for every shard."""
+    return digest(recipe.model_dump(exclude={"frames"} if recipe.frames == USUAL_FRAMES else None))
 
 
 class Live(Document):

@@ -4,12 +4,13 @@ One has every image's lines, masked. Only while `privacy.mask` is off, another h
 of the images that show personal numbers.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from corpus.cache import OCR, Cache, caches_in
-from corpus.keys import KeyTable
+from corpus.cache import OCR, Cache, Holders, Locations, caches_in
+from corpus.keys import Checksums, KeyTable
 from corpus.records import Line
 from corpus.shards import LINES_TYPE
 from corpus.store import Store
@@ -18,8 +19,9 @@ from corpus.written_numbers import MaskedLine
 PLAIN = "-plain"
 MASKED_TYPE = pa.list_(pa.struct([*LINES_TYPE.value_type, ("numbers", pa.list_(pa.string()))]))
 
-Located = dict[str, dict[str, str]]
-"""For each batch, the cache unit of each of its images."""
+
+Images = Mapping[str, Iterable[str]]
+"""By batch."""
 
 
 def masked_cache(store: Store, model: str) -> Cache:
@@ -43,25 +45,40 @@ def commit_lines(
     cache.commit(list(read), pa.array(values, MASKED_TYPE))
 
 
-def cached_lines(cache: Cache, located: Mapping[str, str]) -> dict[str, list[Line]]:
-    keys, values = cache.read(located)
+def cached_lines(
+    cache: Cache, images: Iterable[str], among: Iterable[str]
+) -> dict[str, list[Line]]:
+    keys, values = cache.read_among(images, among)
     return {
         key: [Line(line["text"], tuple(line["box"])) for line in lines]
         for key, lines in zip(keys, values.to_pylist(), strict=True)
     }
 
 
-def locate_by_batch(cache: Cache, images: Mapping[str, Iterable[str]]) -> Located:
-    """Images that have not been read are left out."""
-    found = cache.locate({key for keys in images.values() for key in keys})
-    return {batch: {k: found[k] for k in keys if k in found} for batch, keys in images.items()}
+def locate_by_batch(cache: Cache, images: Images) -> tuple[Holders, dict[str, Checksums]]:
+    """And the images that have not been read, of the batches that have any."""
+    if not images:
+        return {}, {}
+    locations, holders, unread = Locations(cache), {}, {}
+    for batch, own in images.items():
+        holders[batch] = locations.holders(own)
+        if lacking := Checksums(locations.lacking(list(own))):
+            unread[batch] = lacking
+    return holders, unread
 
 
-def numbers_shown(cache: Cache, located: Located) -> dict[str, tuple[str, ...]]:
+def read_by_batch(
+    cache: Cache, images: Images, holders: Holders
+) -> Iterator[tuple[list[str], pa.Array]]:
+    return cache.store.map(lambda batch: cache.read_among(images[batch], holders[batch]), holders)
+
+
+def numbers_shown(cache: Cache, images: Images, holders: Holders) -> dict[str, tuple[str, ...]]:
     """The kinds of personal number in each image that has any."""
-    return {
-        key: tuple(sorted(kinds))
-        for keys, values in map(cache.read, located.values())
-        for key, lines in zip(keys, values.to_pylist(), strict=True)
-        if (kinds := {kind for line in lines for kind in line["numbers"]})
-    }
+    found: dict[str, tuple[str, ...]] = {}
+    for keys, values in read_by_batch(cache, images, holders):
+        if keys and len(pc.list_flatten(values.flatten().field("numbers"))):
+            for key, lines in zip(keys, values.to_pylist(), strict=True):
+                if kinds := {kind for line in lines for kind in line["numbers"]}:
+                    found[key] = tuple(sorted(kinds))
+    return found

@@ -8,6 +8,7 @@ from corpus import batches as limits
 from corpus.batches import BatchWriter, current_versions, versions_on_disk
 from corpus.erasure import unmasked_batches
 from corpus.errors import InputError
+from corpus.keys import DistinctKeys, to_keys
 from corpus.posts import current_rows
 from corpus.records import CLIPS, Document, Kind
 from corpus.rewriting import batches_to_compact
@@ -141,7 +142,10 @@ class Planner:
                 self._unnamed_shards.append(why)
             else:
                 work.append(Work(unit=f"shards/{sharding.snapshot.shard_of(name)}", why=why))
-        notes = [f"OCR reads {len(set[str]().union(*unread.values()))} of their stored images"]
+        distinct = DistinctKeys()
+        for images in unread.values():
+            distinct.add(to_keys(images))
+        notes = [f"OCR reads {distinct.count} of their stored images"]
         has_images = preparation.weights and (unread or any(sharding.images.values()))
         work += self._unnamed("shards")
         self._plan("prepare", work, len(kept) - len(missing), notes if has_images else [])
@@ -193,13 +197,14 @@ class Planner:
         layout = lay_out(self.workspace, wanted, base, batches, self._batches_with_shards)
         cause = "are not in the index" if base else "have new vectors"
         cause += f", or are in {layout.merged} small or outdated segments" * bool(layout.merged)
+        committed = self.workspace.segments.committed()
         work = [
             Work(
                 unit=f"segments/{name if self._names_segments else 'new'}",
                 why=f"{sum(map(len, run.values()))} post(s) {cause}",
             )
             for name, run in layout.new.items()
-            if name not in self.workspace.segments
+            if name not in committed
         ]
         if not work and (self._imported.posts or self._is_rewritten):
             work = [Work(unit="segments/new", why="there are new posts")]

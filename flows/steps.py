@@ -188,11 +188,12 @@ def embed(run: Run, model: str | None = None) -> Tally:
 
 
 def index(run: Run, model: str | None = None) -> Tally:
+    from flows.indexing import build_segments
     from retrieval.step import build_index
 
-    return build_index(
-        run.writer, model or run.writer.snapshot.model_to_index(), run.settings.index
-    )
+    build = partial(build_segments, run.runner, run.settings.beam)
+    chosen = model or run.writer.snapshot.model_to_index()
+    return build_index(run.writer, chosen, run.settings.index, build)
 
 
 @past_crashes

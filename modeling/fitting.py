@@ -42,7 +42,7 @@ def model_name(
     """By the posts and not the shards, so that compaction makes no new model."""
     assert snapshot.recipe
     encoders = [backbone.identity, backbone.audio and backbone.audio.identity]
-    name = digest(encoders, settings.shaping, snapshot.recipe.name, VERSION, splits.by_kind)
+    name = digest(encoders, settings.shaping, snapshot.recipe.name, VERSION, splits.name)
     if settings.method == "transition":
         name = digest(name, read_rows(splits))
     while name in snapshot.lost:
@@ -105,7 +105,7 @@ class Fitting:
         clips = {kind: one.outcome for kind, one in fitted.items() if kind != "image"}
         own = fitted["image"].outcome
         transition = self._fit_transition() if self.settings.method == "transition" else None
-        has_images = any(entry.images for entry in self.splits.entries)
+        has_images = any(entry.images for entry in self.splits.by_kind["image"])
         is_told = own.training_pairs > 0 if transition else has_images or not clips
         summaries = [own.summary] * is_told
         summaries += (f"{kind}: {outcome.summary}" for kind, outcome in clips.items())

@@ -1,20 +1,25 @@
 """The posts of a split as features, with the links between their texts and images."""
 
-import heapq
-from collections import Counter, defaultdict
+import hashlib
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, filterfalse, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from corpus.cache import Locations
 from corpus.copies import group_copies
+from corpus.digests import digest
+from corpus.disk_dict import DiskDict
 from corpus.errors import InputError
 from corpus.posts import read_posts, with_outdated
 from corpus.records import CAPTIONED, Kind, Post, Split
 from corpus.shards import Shard
+from corpus.units import Unit
 from corpus.workspace import Workspace
 from modeling.engine import Ints
 from modeling.features import (
@@ -31,6 +36,7 @@ from modeling.weights import Backbone
 NEAR_IDENTICAL = 0.9
 MAX_HELD_OUT = {"val": 2_000, "test": 10_000}
 MIN_CLASS_NAME_USES = 3
+ENTRIES_AT_ONCE = 4096
 JUDGEMENTS = {"entailment", "neutral", "contradiction"}
 
 
@@ -122,32 +128,79 @@ class Pairs:
         )
 
 
+class Stored(NamedTuple):
+    """A post's entries of every kind."""
+
+    source: str
+    split: Split
+    is_split_given: bool
+    label: str | None
+    texts: tuple[str, ...]
+    media: tuple[tuple[Kind, tuple[str, ...]], ...]
+    """The readable ones, for each kind that it has an entry of."""
+
+
+@dataclass(frozen=True)
+class Entries:
+    """Those of one kind, read from disk in the order of their ids."""
+
+    posts: DiskDict[Stored]
+    kind: Kind
+    judged_sources: Collection[str]
+
+    def __iter__(self) -> Iterator[Entry]:
+        for key, (source, split, is_given, label, texts, media) in self.posts.scan("key"):
+            is_judged = bool(label) and source in self.judged_sources
+            for kind, own in media:
+                if kind == self.kind:
+                    yield Entry(key, split, is_given, label, texts, own, is_judged)
+
+
 class Splits:
     """The current posts of some shards."""
 
     def __init__(self, workspace: Workspace, shard_names: Sequence[str]) -> None:
         self._workspace = workspace
         self.units = with_outdated(workspace.shards, shard_names)
-        found: dict[Kind, list[tuple[str, Entry]]] = {kind: [] for kind in CAPTIONED}
-        labels: dict[str, set[str]] = defaultdict(set)
-        for unit, outdated in self.units:
-            readable = {kind: set(Shard(unit).checksums(kind)) for kind in CAPTIONED}
-            for post in read_posts(unit, without=outdated):
-                labels[post.source].update([post.label.lower()] if post.label else [])
-                for kind, entry in _entries(post, readable):
-                    found[kind].append((post.source, entry))
-        # Beside "positive" and "negative", or alone, "neutral" is a class like any other.
-        judged = {name for name, used in labels.items() if used & (JUDGEMENTS - {"neutral"})}
-        self.by_kind = {
-            kind: sorted(
-                entry._replace(is_judged=True) if entry.label and source in judged else entry
-                for source, entry in found[kind]
-            )
-            for kind in CAPTIONED
-            if found[kind] or kind == "image"
+        kinds: set[Kind] = {"image"}
+        judged: set[str] = set()
+
+        def noted() -> Iterator[tuple[str, Stored]]:
+            for posts in workspace.store.map(lambda own: _read(*own), self.units):
+                for key, post in posts.items():
+                    # Beside "positive" and "negative", or alone, "neutral" is just a class.
+                    if post.label and post.label.lower() in JUDGEMENTS - {"neutral"}:
+                        judged.add(post.source)
+                    if post.media:
+                        kinds.update(kind for kind, _ in post.media)
+                        yield key, post
+
+        self._posts = DiskDict(Stored._make, noted())
+        self.by_kind: dict[Kind, Iterable[Entry]] = {
+            kind: Entries(self._posts, kind, judged) for kind in CAPTIONED if kind in kinds
         }
         """The posts that have clips of each kind and, under "image", all with a text or image."""
-        self.entries = self.by_kind["image"]
+
+    @property
+    def posts(self) -> int:
+        """Those that have an entry of any kind."""
+        return len(self._posts)
+
+    @property
+    def name(self) -> str:
+        """Of the entries, wherever they are stored."""
+        hasher = hashlib.sha256()
+        for kind, entries in self.by_kind.items():
+            rest = iter(entries)
+            while some := list(islice(rest, ENTRIES_AT_ONCE)):
+                hasher.update(digest(kind, some).encode())
+        return hasher.hexdigest()
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """Those under "image", which are from then on held in memory."""
+        self.by_kind["image"] = entries = list(self.by_kind["image"])
+        return entries
 
     def load(
         self,
@@ -161,34 +214,45 @@ class Splits:
         if kind not in self.by_kind:
             raise InputError(f"no prepared post has readable {kind}")
         entries = self.by_kind[kind]
-        training = [entry for entry in entries if entry.split == "train"]
-        has_pairs = any(map(has_pair, training))
-        fitted = _sample(training if has_pairs else entries, max_posts, has_pair)
-        candidates = [entry for entry in entries if entry.split == held_out and has_pair(entry)]
-        candidates = _sample(candidates, MAX_HELD_OUT[held_out], has_pair)
+        has_pairs = any(entry.split == "train" and has_pair(entry) for entry in entries)
+
+        def fittable() -> Iterator[Entry]:
+            return (entry for entry in entries if entry.split == "train" or not has_pairs)
+
+        # Pairs first; ids are hashes, so the lowest are a fair sample that changes little.
+        preferred = chain(filter(has_pair, fittable()), filterfalse(has_pair, fittable()))
+        fitted = sorted(islice(preferred, max_posts))
+        paired = (entry for entry in entries if entry.split == held_out and has_pair(entry))
+        candidates = list(islice(paired, MAX_HELD_OUT[held_out]))
         both = self.features(backbone, [*fitted, *candidates], kind)
         fitting, judging = replace(both.only(fitted), matches_classes=False), both.only(candidates)
         kept = self._unseen(judging, fitting, kind) if has_pairs else candidates
         return fitting, judging.only(kept, dropped=len(candidates) - len(kept))
 
-    def features(self, backbone: Backbone, entries: Sequence[Entry], kind: Kind = "image") -> Pairs:
-        store = self._workspace.store
-        cache = feature_cache(store, backbone)
-        units = [u for u, _ in self.units if kind == "image" or kind in Shard(u).clip_kinds]
-        located = cache.locate({key for unit in units for key in inputs_of(Shard(unit)).keys})
+    def features(self, backbone: Backbone, entries: Iterable[Entry], kind: Kind = "image") -> Pairs:
+        store, entries = self._workspace.store, list(entries)
         if kind == "audio" and backbone.audio is None:
             raise InputError("the model was made before there was audio; run `tuwen run`")
-        if kind != "image" and backbone.audio:
-            sounds = {key for unit in units for key in Shard(unit).sounds}
-            located |= audio_cache(store, backbone.audio).locate(sounds)
+        cache = feature_cache(store, backbone)
+        locations, audio = Locations(cache), backbone.audio if kind != "image" else None
+        sounds = Locations(audio_cache(store, audio)) if audio else None
         text_keys, image_keys = _keys(entries)
         texts, images = Gatherer(text_keys), Gatherer(image_keys)
-        for shard in map(Shard, units):
+        wanted = {*text_keys, *image_keys}
+        units = [u for u, _ in self.units if kind == "image" or kind in Shard(u).clip_kinds]
+        for place, (shard, own_texts, own_media) in enumerate(
+            store.map(lambda unit: _with_keys(Shard(unit), kind), units)
+        ):
+            if place and wanted.isdisjoint(own_texts + own_media):
+                continue  # the first is taken regardless, since it tells how wide a vector is
+            wanted.difference_update(own_texts, own_media)
+            located = locations.locate(inputs_of(shard).keys)
+            located |= sounds.locate(shard.sounds) if sounds else {}
             shard_texts, media = read_features(shard, cache, located)
             if kind != "image":
                 media = read_clip_features(shard, kind, store, backbone, located)
-            texts.take(shard.texts["key"].to_pylist(), shard_texts)
-            images.take(shard.checksums(kind), media)
+            texts.take(own_texts, shard_texts)
+            images.take(own_media, media)
         return Pairs(entries, text_keys, texts.items(), image_keys, images.items())
 
     def _unseen(self, held_out: Pairs, training: Pairs, kind: Kind) -> list[Entry]:
@@ -209,8 +273,8 @@ class Splits:
         """At any size."""
         keys = [*training.image_keys, *held_out.image_keys]
         signatures = dict.fromkeys(keys, b"")
-        for unit, _ in self.units:
-            rows = Shard(unit).images.select(["sha256", "signature"]).to_pydict().values()
+        for table in self._workspace.store.map(lambda own: Shard(own[0]).images, self.units):
+            rows = table.select(["sha256", "signature"]).to_pydict().values()
             signatures |= {key: one for key, one in zip(*rows, strict=True) if key in signatures}
         firsts = group_copies([signatures[key] for key in keys])
         return {
@@ -218,22 +282,28 @@ class Splits:
         }
 
 
-def _entries(post: Post, readable: Mapping[Kind, Collection[str]]) -> Iterator[tuple[Kind, Entry]]:
+def _read(unit: Unit, outdated: Collection[str]) -> dict[str, Stored]:
+    readable = {kind: set(Shard(unit).checksums(kind)) for kind in CAPTIONED}
+    return {post.id: _stored(post, readable) for post in read_posts(unit, without=outdated)}
+
+
+def _stored(post: Post, readable: Mapping[Kind, Collection[str]]) -> Stored:
     texts = tuple(text.key for text in post.titled_texts)
-    split, is_given = post.assigned_split, post.split is not None
+    media = []
     for kind in CAPTIONED:
-        media = tuple(item.sha256 for item in post.media_of(kind) if item.sha256 in readable[kind])
-        if media or (texts and kind == "image"):
-            yield kind, Entry(post.id, split, is_given, post.label, texts, media)
+        own = tuple(item.sha256 for item in post.media_of(kind) if item.sha256 in readable[kind])
+        if own or (texts and kind == "image"):
+            media.append((kind, own))
+    is_given = post.split is not None
+    return Stored(post.source, post.assigned_split, is_given, post.label, texts, tuple(media))
+
+
+def _with_keys(shard: Shard, kind: Kind) -> tuple[Shard, list[str], list[str]]:
+    return shard, shard.texts["key"].to_pylist(), shard.checksums(kind)
 
 
 def _marked(rows: Ints, columns: Ints, shape: tuple[int, int]) -> Any:
     return sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), shape)
-
-
-def _sample(entries: Iterable[Entry], size: int, has_pair: Callable[[Entry], bool]) -> list[Entry]:
-    """Pairs first; ids are hashes, so the lowest are a fair sample that changes little."""
-    return sorted(heapq.nsmallest(size, entries, key=lambda entry: (not has_pair(entry), entry.id)))
 
 
 def _keys(entries: Sequence[Entry]) -> tuple[list[str], list[str]]:

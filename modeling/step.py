@@ -29,11 +29,11 @@ def train(writer: Writer, fitting: Fitting, make: Callable[[], Tally], promote: 
     snapshot, models, name = writer.snapshot, writer.workspace.models, fitting.name
     tally = Tally(reused=1)
     if name not in models:
-        if not (posts := {e.id for entries in fitting.splits.by_kind.values() for e in entries}):
+        if not fitting.splits.posts:
             raise InputError(
                 "no post has a text or a readable image that is not held; see `tuwen status`"
             )
-        tally = make() + Tally(made=1, posts=len(posts))
+        tally = make() + Tally(made=1, posts=fitting.splits.posts)
     drop_checkpoints(models.store)
     card = read_card(models[name])
     if snapshot.trained != name:

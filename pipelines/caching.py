@@ -1,15 +1,18 @@
 """Fill a cache: compute only what it lacks, once, in tasks that each commit one of its units."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from corpus.cache import Cache
+from corpus.cache import Cache, Holders, Locations
 from corpus.units import Tally, Units
+from pipelines.runner import Runner
 from pipelines.tasks import FallibleTask
 
 MIN_CHUNK, MAX_CHUNK = 8, 256
 CHUNKS_PER_WORKER = 8
+# The keys of one round are in memory. Each round lists the cache, so there must be few.
+MIN_HOMES_PER_ROUND, MAX_ROUNDS = 32, 64
 
 
 @dataclass(frozen=True)
@@ -31,29 +34,35 @@ class CacheTask(FallibleTask):
         return self.keys
 
 
-class Plan(NamedTuple):
-    tasks: list[CacheTask]
-    located: dict[str, dict[str, str]]
-    """For each home, the cache unit of each of its keys once the tasks have run."""
-
-    @property
-    def tally(self) -> Tally:
-        return Tally(made=len(self.tasks))
+class Filled(NamedTuple):
+    tally: Tally
+    holders: Holders
 
 
-def plan(
+def fill(
+    runner: Runner,
+    label: str,
     cache: Cache,
-    keys: Mapping[str, Sequence[str]],
+    homes: Sequence[str],
+    keys_of: Callable[[str], Iterable[str]],
     make_task: Callable[[Cache, str, list[str]], CacheTask],
-    workers: int,
-) -> Plan:
-    """`keys` are grouped by their home."""
-    located = cache.locate({key for held in keys.values() for key in held})
-    homes = {key: home for home, held in keys.items() for key in held if key not in located}
-    tasks = [make_task(cache, home, chunk) for home, chunk in _chunks(homes, workers)]
-    for task in tasks:
-        located |= dict.fromkeys(task.keys, task.target[1])
-    return Plan(tasks, {home: {key: located[key] for key in held} for home, held in keys.items()})
+) -> Filled:
+    made, holders = 0, Holders()
+    if not homes:
+        return Filled(Tally(), holders)
+    locations = Locations(cache)
+    size = max(MIN_HOMES_PER_ROUND, runner.workers, -(-len(homes) // MAX_ROUNDS))
+    rounds = [homes[start : start + size] for start in range(0, len(homes), size)]
+    for number, some in enumerate(rounds, 1):
+        keys = dict(zip(some, cache.store.map(lambda home: list(keys_of(home)), some), strict=True))
+        missing = {key: home for home, held in keys.items() for key in locations.lacking(held)}
+        tasks = [make_task(cache, home, chunk) for home, chunk in _chunks(missing, runner.workers)]
+        runner.run(f"{label}, {number} of {len(rounds)}" if len(rounds) > 1 else label, tasks)
+        made += len(tasks)
+        for task in tasks:
+            locations.add(task.target[1], task.keys)
+        holders |= {home: locations.holders(held) for home, held in keys.items()}
+    return Filled(Tally(made=made), holders)
 
 
 def _chunks(homes: Mapping[str, str], workers: int) -> Iterator[tuple[str, list[str]]]:

@@ -8,7 +8,13 @@ from corpus.settings import BackboneSettings
 from corpus.shards import Shard, set_aside_media
 from corpus.units import Tally, Unit, Units
 from corpus.workspace import Workspace, Writer
-from modeling.features import feature_cache, read_clip_features, read_features
+from modeling.features import (
+    audio_cache,
+    feature_cache,
+    inputs_of,
+    read_clip_features,
+    read_features,
+)
 from modeling.items import Items
 from modeling.model_unit import backbone_of, read_card, read_model, read_transition
 from modeling.pixels import inputs_for, stored_images
@@ -25,7 +31,9 @@ class EmbedShard(Task):
     model: str
     shard: str
     name: str
-    located: dict[str, str]
+    features: tuple[str, ...]
+    sounds: tuple[str, ...]
+    """The units of each cache that hold what it needs."""
 
     @property
     def target(self) -> tuple[Units, str]:
@@ -36,18 +44,22 @@ class EmbedShard(Task):
         model = read_model(unit)
         shard = Shard(self.workspace.shards[self.shard])
         card, store = read_card(unit), self.workspace.store
-        texts, images = read_features(shard, feature_cache(store, card.backbone), self.located)
-        others, faults = self._sides(unit, shard) if card.can_find("image_b") else ({}, {})
+        cache = feature_cache(store, card.backbone)
+        located = cache.locate(inputs_of(shard).keys, self.features)
+        if card.backbone.audio:
+            located |= audio_cache(store, card.backbone.audio).locate(shard.sounds, self.sounds)
+        texts, images = read_features(shard, cache, located)
+        others, faults = self._sides(unit, shard, located) if card.can_find("image_b") else ({}, {})
         for kind in CLIPS:
             if kind in shard.clip_kinds and card.can_find(kind):
-                features = read_clip_features(shard, kind, store, card.backbone, self.located)
+                features = read_clip_features(shard, kind, store, card.backbone, located)
                 others[kind] = shard.checksums(kind), read_model(unit, kind=kind).embed(features)
         set_aside = set_aside_media(read_posts(shard.unit), faults) if faults else []
         embedded = model.embed(texts), model.embed(images)
         commit_vectors(*self.target, shard, *embedded, others, set_aside)
 
     def _sides(
-        self, unit: Unit, shard: Shard
+        self, unit: Unit, shard: Shard, located: dict[str, str]
     ) -> tuple[dict[Space, Embedded], dict[tuple[Kind, str], str]]:
         """Each image modality in its own space, and what the model cannot read."""
         card, transition = read_card(unit), read_transition(unit)
@@ -61,7 +73,7 @@ class EmbedShard(Task):
                 else:
                     fitting[key] = image
             if fitting:
-                inputs = inputs_for(list(fitting.values()), card.settings, cache, self.located)
+                inputs = inputs_for(list(fitting.values()), card.settings, cache, located)
                 embedded[space] = list(fitting), Items.clips(transition.embed(kind, inputs))
         return embedded, faults
 
@@ -75,11 +87,12 @@ def embed(writer: Writer, runner: Runner, settings: BackboneSettings, model: str
     backbone = backbone_of(workspace.models[model], settings)
     encoded = encode_shards(workspace, runner, settings.engine, backbone, pending)
     tasks = [
-        EmbedShard(workspace, model, shard, wanted[shard], located)
-        for shard, located in encoded.located.items()
+        EmbedShard(workspace, model, shard, wanted[shard], own, encoded.sounds.get(shard, ()))
+        for shard, own in encoded.features.items()
     ]
     runner.run("embed: shards", tasks)
-    posts = sum(workspace.shards[shard].manifest.counts["posts"] for shard in pending)
-    set_aside = sum(len(workspace.vectors[task.name].manifest.set_aside) for task in tasks)
+    posts = sum(unit.manifest.counts["posts"] for unit in workspace.shards.each(pending))
+    made = workspace.vectors.each(task.name for task in tasks)
+    set_aside = sum(len(unit.manifest.set_aside) for unit in made)
     reused = len(wanted) - len(tasks)
     return encoded.tally + Tally(made=len(tasks), reused=reused, posts=posts, set_aside=set_aside)

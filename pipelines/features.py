@@ -4,21 +4,24 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from corpus.cache import Holders
 from corpus.clips import SAMPLE_RATE, read_wav
 from corpus.media import decode
 from corpus.records import Text
 from corpus.shards import Shard
+from corpus.units import Tally
 from corpus.workspace import Workspace
 from modeling.encoder import load_encoder, tuned_folder, uses_gpu
 from modeling.engine import Floats
 from modeling.features import audio_cache, feature_cache, inputs_of, records_behind
 from modeling.items import rows_of, to_column
 from modeling.weights import Backbone
-from pipelines.caching import CacheTask, Plan, plan
+from pipelines.caching import CacheTask, fill
 from pipelines.runner import Runner
 
 
@@ -112,18 +115,27 @@ class EncodeSounds(FeatureTask):
         return load_audio_encoder(self.audio, threads).encode(samples)
 
 
+class Encoded(NamedTuple):
+    tally: Tally
+    features: Holders
+    sounds: Holders
+
+
 def encode_shards(
     workspace: Workspace, runner: Runner, engine: str, backbone: Backbone, shards: Sequence[str]
-) -> Plan:
-    keys = {name: inputs_of(Shard(workspace.shards[name])).keys for name in shards}
-    make_task = partial(Encode, workspace=workspace, backbone=backbone, engine=engine)
-    planned = plan(feature_cache(workspace.store, backbone), keys, make_task, runner.workers)
-    runner.run("encode: texts and images", planned.tasks)
+) -> Encoded:
+    def inputs(name: str) -> list[str]:
+        return inputs_of(Shard(workspace.shards[name])).keys
+
+    def sounds(name: str) -> list[str]:
+        return Shard(workspace.shards[name]).sounds
+
+    cache = feature_cache(workspace.store, backbone)
+    encode = partial(Encode, workspace=workspace, backbone=backbone, engine=engine)
+    seen = fill(runner, "encode: texts and images", cache, shards, inputs, encode)
     if backbone.audio is None:
-        return planned
-    keys = {name: Shard(workspace.shards[name]).sounds for name in shards}
+        return Encoded(*seen, {})
+    cache = audio_cache(workspace.store, backbone.audio)
     hear = partial(EncodeSounds, workspace=workspace, audio=backbone.audio)
-    heard = plan(audio_cache(workspace.store, backbone.audio), keys, hear, runner.workers)
-    runner.run("encode: sounds", heard.tasks)
-    located = {name: planned.located[name] | heard.located[name] for name in shards}
-    return Plan(planned.tasks + heard.tasks, located)
+    heard = fill(runner, "encode: sounds", cache, shards, sounds, hear)
+    return Encoded(seen.tally + heard.tally, seen.holders, heard.holders)

@@ -1,6 +1,6 @@
 """The OCR job: read each image and video that no earlier run has read."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
@@ -18,11 +18,11 @@ from corpus.records import Line
 from corpus.shards import screened_in
 from corpus.takedowns import screen_writing
 from corpus.workspace import Workspace
-from corpus.writing import commit_lines, masked_cache, plain_cache
+from corpus.writing import Images, commit_lines, masked_cache, plain_cache, read_by_batch
 from corpus.written_numbers import MaskedLine, mask_lines
 from modeling import ocr
 from modeling.weights import OcrWeights
-from pipelines.caching import CacheTask, Plan, plan
+from pipelines.caching import CacheTask, Filled, fill
 from pipelines.runner import Runner
 
 AnyLine = TypeVar("AnyLine", Line, MaskedLine)
@@ -88,23 +88,20 @@ def _joined(pictures: Iterable[list[AnyLine]]) -> list[AnyLine]:
 
 @dataclass(frozen=True)
 class Reading:
-    """Its methods take images by batch."""
-
     workspace: Workspace
     runner: Runner
     weights: OcrWeights
     masks: bool
 
-    def masked(self, images: Mapping[str, Sequence[str]]) -> Plan:
+    def masked(self, images: Images) -> Filled:
         return self._fill(masked_cache(self.workspace.store, ocr_model(self.weights)), images)
 
-    def plain(self, images: Mapping[str, Sequence[str]]) -> Plan:
+    def plain(self, images: Images) -> Filled:
         """Reads again those that were first read with masking on."""
         return self._fill(plain_cache(self.workspace.store, ocr_model(self.weights)), images)
 
-    def _fill(self, cache: Cache, images: Mapping[str, Sequence[str]]) -> Plan:
+    def _fill(self, cache: Cache, images: Images) -> Filled:
         task = partial(ReadImages, workspace=self.workspace, model=self.weights, masks=self.masks)
-        planned = plan(cache, images, task, self.runner.workers)
-        self.runner.run("OCR: images", planned.tasks)
-        screen_writing(self.workspace, map(cache.read, planned.located.values()))
-        return planned
+        filled = fill(self.runner, "OCR: images", cache, list(images), images.__getitem__, task)
+        screen_writing(self.workspace, read_by_batch(cache, images, filled.holders))
+        return filled

@@ -73,9 +73,9 @@ def prepare(
     if preparation.weights:
         reading = Reading(workspace, runner, preparation.weights, masks)
         masked = reading.masked(sharding.images)
-        sharding.screen(masked.located)
+        sharding.screen(masked.holders)
         plain = reading.plain(sharding.wanted_plain)
-        sharding.plain, tally = plain.located, masked.tally + plain.tally
+        sharding.plain, tally = plain.holders, masked.tally + plain.tally
     else:
         sharding.screen({})
     written = sharding.write(runner, sharding.missing)

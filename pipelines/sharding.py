@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from corpus.batches import Pack
+from corpus.cache import Holders
 from corpus.clips import to_shard_frames, to_shard_track, to_shard_wav
 from corpus.dictionary import kept_dictionary
 from corpus.errors import UnreadableError
+from corpus.keys import Checksums
 from corpus.media import to_shard_bands, to_shard_jpeg
 from corpus.posts import read_posts, read_tombstones
 from corpus.records import CLIPS, KINDS, Kind, Line, Post
@@ -24,7 +26,6 @@ from corpus.snapshots import Recipe, Snapshot
 from corpus.units import Tally, Units
 from corpus.workspace import Workspace
 from corpus.writing import (
-    Located,
     cached_lines,
     locate_by_batch,
     masked_cache,
@@ -52,9 +53,9 @@ class WriteShard(FallibleTask):
     name: str
     treatments: dict[str, Treatment]
     crashing: dict[str, str]
-    masked: dict[str, str]
-    plain: dict[str, str]
-    """Both give the cache unit of each image."""
+    masked: tuple[str, ...]
+    plain: tuple[str, ...]
+    """The units of each cache that hold its images' lines."""
 
     @property
     def target(self) -> tuple[Units, str]:
@@ -70,7 +71,7 @@ class WriteShard(FallibleTask):
 
     def run(self, threads: int) -> None:
         batch = self.workspace.batches[self.batch]
-        posts, lines = read_posts(batch), self._lines()
+        posts, lines = read_posts(batch), self._lines(screened_in(batch))
         parts, videos, bands, faults = self._convert(Pack(batch), posts, lines)
         images = {
             key: PreparedImage(jpeg, lines.get(key)) for key, (jpeg,) in parts.pop("image").items()
@@ -119,12 +120,12 @@ class WriteShard(FallibleTask):
             return to_shard_frames(data, self.recipe.frames, self.recipe.shards)
         return [to_shard_jpeg(data, self.recipe.shards)]
 
-    def _lines(self) -> dict[str, list[Line]]:
+    def _lines(self, images: list[str]) -> dict[str, list[Line]]:
         store, model = self.workspace.store, self.recipe.ocr
         if model is None:
             return {}
-        lines = cached_lines(masked_cache(store, model), self.masked)
-        return lines | cached_lines(plain_cache(store, model), self.plain)
+        lines = cached_lines(masked_cache(store, model), images, self.masked)
+        return lines | cached_lines(plain_cache(store, model), images, self.plain)
 
 
 def with_crashes_located(batches: Units, before: Snapshot, wanted: Snapshot) -> Snapshot:
@@ -150,14 +151,19 @@ class Sharding:
         self._recipe = wanted.recipe
         self._committed = workspace.shards.committed()
         screened, crashing = set(before.prepared), wanted.crashes.reasons
-        self.images = {
-            batch: [key for key in screened_in(workspace.batches[batch]) if key not in crashing]
+        waiting = [
+            batch
             for batch in wanted.prepared
             if batch not in screened or wanted.shard_of(batch) not in self._committed
+        ]
+        self.images = {
+            batch: Checksums(key for key in keys if key not in crashing)
+            for batch, keys in zip(
+                waiting, workspace.batches.map(screened_in, waiting), strict=True
+            )
         }
         """Of each batch that may lack its shard; what its images show has a say in the name."""
-        self.masked: Located = {}
-        self.plain: Located = {}
+        self.masked, self.plain = Holders(), Holders()
 
     @property
     def missing(self) -> list[str]:
@@ -169,27 +175,26 @@ class Sharding:
         screening = self.snapshot.screening
         return {} if screening.settings.mask else screening.homes
 
-    def screen(self, located: Located) -> None:
+    def screen(self, holders: Holders) -> None:
         """Take in what OCR has read."""
-        self.masked = located
+        self.masked = holders
         store, model = self._workspace.store, self._recipe.ocr
-        found = numbers_shown(masked_cache(store, model), located) if model else {}
+        found = numbers_shown(masked_cache(store, model), self.images, holders) if model else {}
         screening = self.snapshot.screening.extended(found, self.images, self.snapshot.prepared)
         self.snapshot = self.snapshot.model_copy(update={"screening": screening})
 
-    def screen_from_cache(self) -> dict[str, set[str]]:
+    def screen_from_cache(self) -> dict[str, Checksums]:
         """With no OCR. Returns the images that the caches lack, by batch."""
         store, model = self._workspace.store, self._recipe.ocr
-        self.screen(locate_by_batch(masked_cache(store, model), self.images) if model else {})
         if model is None:
+            self.screen({})
             return {}
-        self.plain = locate_by_batch(plain_cache(store, model), self.wanted_plain)
-        unread: dict[str, set[str]] = {}
-        for wanted, located in ((self.images, self.masked), (self.wanted_plain, self.plain)):
-            for batch, keys in wanted.items():
-                if lacking := set(keys) - located[batch].keys():
-                    unread.setdefault(batch, set()).update(lacking)
-        return unread
+        masked, unread = locate_by_batch(masked_cache(store, model), self.images)
+        self.screen(masked)
+        self.plain, unread_plain = locate_by_batch(plain_cache(store, model), self.wanted_plain)
+        return unread | {
+            batch: Checksums({*own, *unread.get(batch, ())}) for batch, own in unread_plain.items()
+        }
 
     def write(self, runner: Runner, batches: list[str]) -> Tally:
         workspace, snapshot = self._workspace, self.snapshot
@@ -201,11 +206,11 @@ class Sharding:
                 snapshot.shard_of(batch),
                 snapshot.screening.treatments_in(batch),
                 snapshot.crashes.reasons_in(batch),
-                self.masked.get(batch, {}),
-                self.plain.get(batch, {}),
+                self.masked.get(batch, ()),
+                self.plain.get(batch, ()),
             )
             for batch in batches
         ]
         runner.run("segment and write: shards", tasks)
-        posts = sum(workspace.batches[batch].manifest.counts["posts"] for batch in batches)
+        posts = sum(unit.manifest.counts["posts"] for unit in workspace.batches.each(batches))
         return Tally(made=len(tasks), posts=posts)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from PIL import Image
@@ -16,7 +17,7 @@ from modeling.engine import Floats
 from modeling.features import inputs_of
 from modeling.variants import Opinion, Variant, View
 from modeling.weights import Backbone
-from pipelines.caching import CacheTask, plan
+from pipelines.caching import CacheTask, fill
 from pipelines.features import Encode, EncodeSounds, FeatureTask
 from pipelines.runner import Runner
 
@@ -77,10 +78,10 @@ def encode_variant(
 ) -> dict[str, str]:
     """`keys` are grouped by shard. Returns the cache unit of each."""
     make_task = partial(_task_for(variant, engine), workspace=workspace)
-    planned = plan(variant.cache(workspace.store), keys, make_task, runner.workers)
     what = f"view {variant.number + 1}" if isinstance(variant, View) else "expert"
-    runner.run(f"encode: {variant.modality} {what}", planned.tasks)
-    return {key: unit for located in planned.located.values() for key, unit in located.items()}
+    cache, label = variant.cache(workspace.store), f"encode: {variant.modality} {what}"
+    filled = fill(runner, label, cache, list(keys), keys.__getitem__, make_task)
+    return cache.locate(chain(*keys.values()), set(chain(*filled.holders.values())))
 
 
 def _task_for(variant: Variant, engine: str) -> Callable[..., CacheTask]:

@@ -11,7 +11,7 @@ from corpus.settings import load_settings
 from corpus.workspace import Workspace
 from retrieval.request import Request
 from retrieval.search import Searcher
-from tests.parts import captioned, picture, run_steps, write_table
+from tests.parts import captioned, changed, picture, run_steps, write_table
 from tuwen.status import read_status
 
 
@@ -165,6 +165,21 @@ def test_new_posts_extend_the_index_and_an_edit_replaces_its_post(
     assert read_status(workspace, settings).indexed_posts == 31
     hits = search(Searcher(workspace, settings), "picture4", find="posts", k=99)
     assert [hit.excerpt for hit in hits if hit.url == "http://a.edu/4"] == ["改期通知"]
+
+
+def test_another_runner_builds_the_same_segments(workspace, settings, tmp_path, monkeypatch):
+    monkeypatch.setattr("corpus.batches.MAX_POSTS", 10)
+    monkeypatch.setattr("retrieval.layout.SEGMENT_ROWS", 40)
+    run_steps(workspace, settings, [write_table(tmp_path / "t.csv", list(map(dated, range(20))))])
+    built = {name: workspace.segments[name].manifest for name in workspace.segments.committed()}
+    for name in built:
+        workspace.segments.delete(name)
+    with workspace.writing() as writer:
+        writer.publish(live=None)
+    monkeypatch.delattr("flows.indexing.build_here")
+    elsewhere = changed(settings, "beam", workers=None, options=("--runner=FnApiRunner",))
+    run_steps(workspace, elsewhere, names=["index"])
+    assert len(built) == 2 and built == {name: workspace.segments[name].manifest for name in built}
 
 
 @pytest.mark.parametrize(
