@@ -40,10 +40,8 @@ def compare_with_a_local_run(folder: Path) -> None:
         tuwen("run", *urls, "-w", WORKSPACE)
         remote = results(WORKSPACE, queries)
         print(f"verify: {len(tuwen('verify', '-w', WORKSPACE)['damaged'])} damaged units")
-    for name in local:
-        print(
-            f"{name}: {len(local[name])}, {'equal' if local[name] == remote[name] else 'UNEQUAL'}"
-        )
+    for name, expected in local.items():
+        print(f"{name}: {len(expected)}, {'equal' if remote[name] == expected else 'UNEQUAL'}")
     print(local["counts"])
 
 
@@ -68,16 +66,10 @@ def run_with_faults(cluster: Cluster, urls: list[str]) -> None:
 def results(workspace: object, queries: Path) -> dict[str, Any]:
     status = tuwen("status", "-w", workspace)
     posts = tuwen("export", "posts", "-w", workspace)["posts"]
-    found = {
-        f"hits of {find}": [
-            hit
-            for result in tuwen("search", "--queries", queries, "--find", find, "-w", workspace)[
-                "results"
-            ]
-            for hit in result["hits"]
-        ]
-        for find in ("images", "posts")
-    }
+    found = {}
+    for find in ("images", "posts"):
+        answer = tuwen("search", "--queries", queries, "--find", find, "-w", workspace)
+        found[f"hits of {find}"] = [hit for result in answer["results"] for hit in result["hits"]]
     counts = {name: status[name] for name in COUNTS}
     return {"counts": counts, "records": sorted(posts, key=lambda post: post["id"]), **found}
 

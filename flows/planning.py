@@ -109,6 +109,11 @@ class Planner:
         self._new_batches = len(work)
         self._plan("import", work, len(self.snapshot.batches), notes)
 
+    def retry_crashed(self) -> None:
+        if count := len(self.snapshot.crashes.reasons):
+            note = f"{count} record(s) are tried again, which remakes their shards and the index"
+            self._plan("retry", [], notes=[note, "that work is not counted below"])
+
     def prepare(self, selection: Selection | None = None) -> None:
         units, before = self.workspace.batches, self.snapshot
         preparation = Preparation.of(self.settings)
@@ -266,7 +271,12 @@ def _why_shard(batch: str, was_prepared: bool, before: Snapshot, after: Snapshot
 
 
 def plan(
-    flow: str, workspace: Workspace, settings: Settings, full: bool, selection: Selection
+    flow: str,
+    workspace: Workspace,
+    settings: Settings,
+    full: bool,
+    selection: Selection,
+    retry_crashed: bool = False,
 ) -> dict[str, StepPlan]:
     """The steps are those of the flow of that name."""
     is_new = flow in ("run", "crawl", "import_") and not workspace.store.list()
@@ -279,6 +289,8 @@ def plan(
                 this.crawl(full)
             if any(source.path for source in settings.sources):
                 this.import_()
+            if retry_crashed:
+                this.retry_crashed()
             this.prepare()
             this.train(only_if_due=True)
             if snapshot.accepted or this.steps["train"].made:

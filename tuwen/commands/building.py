@@ -238,7 +238,8 @@ def _plan(invocation: Invocation, flow: str, parameters: dict[str, Any]) -> None
     selection = Selection(
         since=given("since"), until=given("until"), batches=given("batches") or ()
     )
-    steps = plan(flow, invocation.workspace, settings, given("full", False), selection)
+    full, retry_crashed = given("full", False), given("retry_crashed", False)
+    steps = plan(flow, invocation.workspace, settings, full, selection, retry_crashed)
     invocation.answer({"dry_run": True, "steps": steps}, lambda: show_plan(steps))
 
 
