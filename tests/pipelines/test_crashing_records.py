@@ -6,7 +6,9 @@ from corpus.child import ChildDiedError
 from corpus.digests import sha256
 from corpus.media import to_shard_jpeg
 from corpus.records import Line
+from corpus.selection import Selection
 from flows import steps
+from flows.planning import plan
 from modeling.encoder import Encoder
 from modeling.ocr import Reader
 from pipelines import sharding
@@ -114,6 +116,8 @@ def test_a_record_that_crashed_can_be_tried_again(
     run_steps(workspace, settings, [table])
     monkeypatch.setattr(sharding, "to_shard_jpeg", to_shard_jpeg)
     assert not any(tally.made for tally in run_steps(workspace, settings, [table]).steps.values())
+    forecast = plan("run", workspace, settings, False, Selection(), retry_crashed=True)
+    assert "1 record(s) are tried again" in forecast["retry"].notes[0]
     with steps.started(workspace.location, settings) as run:
         steps.retry_crashed(run)
     run_steps(workspace, settings, names=["prepare", "embed", "index"])
