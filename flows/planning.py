@@ -14,8 +14,8 @@ from corpus.records import CLIPS, Document, Kind
 from corpus.rewriting import batches_to_compact
 from corpus.selection import Selection
 from corpus.settings import Settings
-from corpus.shards import clip_kinds
 from corpus.snapshots import Snapshot, describe_changes
+from corpus.surveys import clip_kinds
 from corpus.takedowns import pending_takedowns
 from corpus.workspace import Workspace
 from flows.steps import allowed_sources, model_to_backfill

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from corpus import markdown
 from corpus.errors import WorkspaceError
-from corpus.shards import set_aside_in
+from corpus.set_aside import set_aside_in
 from corpus.workspace import Writer
 from flows.outcome import Outcome
 

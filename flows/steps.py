@@ -166,7 +166,7 @@ def train(run: Run, promote: bool = False) -> Tally:
 
 
 def train_if_due(run: Run) -> Tally:
-    from corpus.shards import clip_kinds
+    from corpus.surveys import clip_kinds
     from modeling.retraining import corpus_size, reasons_to_train
 
     workspace, snapshot = run.writer.workspace, run.writer.snapshot

@@ -7,8 +7,8 @@ from corpus.digests import digest
 from corpus.posts import current_columns
 from corpus.records import CLIPS, Kind
 from corpus.settings import Settings
-from corpus.shards import clip_kinds, posts_with_sound_tracks
 from corpus.snapshots import Recipe, Snapshot, describe_changes
+from corpus.surveys import clip_kinds, posts_with_sound_tracks
 from corpus.units import Units
 from corpus.workspace import Workspace
 from modeling import encoder

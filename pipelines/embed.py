@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from corpus.posts import read_posts
 from corpus.records import CLIPS, Kind
+from corpus.set_aside import set_aside_media
 from corpus.settings import BackboneSettings
-from corpus.shards import Shard, set_aside_media
+from corpus.shards import Shard
 from corpus.units import Tally, Unit, Units
 from corpus.workspace import Workspace, Writer
 from modeling.features import (

@@ -15,7 +15,7 @@ from corpus.digests import digest
 from corpus.errors import UnreadableError
 from corpus.media import decode
 from corpus.records import Line
-from corpus.shards import screened_in
+from corpus.surveys import screened_in
 from corpus.takedowns import screen_writing
 from corpus.workspace import Workspace
 from corpus.writing import Images, commit_lines, masked_cache, plain_cache, read_by_batch

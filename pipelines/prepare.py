@@ -12,8 +12,8 @@ from corpus.privacy import mask_post
 from corpus.rewriting import Rewrite, batches_to_compact
 from corpus.screening import Screening
 from corpus.selection import Selection
+from corpus.set_aside import set_aside_in
 from corpus.settings import MediaSettings, PrivacySettings, Settings, ShardSettings
-from corpus.shards import set_aside_in
 from corpus.snapshots import Recipe, Snapshot
 from corpus.units import Tally, Units
 from corpus.workspace import Writer

@@ -13,16 +13,11 @@ from corpus.media import to_shard_bands, to_shard_jpeg
 from corpus.posts import read_posts, read_tombstones
 from corpus.records import CLIPS, KINDS, Kind, Line, Post
 from corpus.screening import Treatment
-from corpus.shards import (
-    PreparedImage,
-    PreparedVideo,
-    commit_shard,
-    join_lines,
-    screened_in,
-    set_aside_media,
-    set_aside_texts,
-)
+from corpus.set_aside import set_aside_media, set_aside_texts
+from corpus.shard_writer import PreparedImage, PreparedVideo, commit_shard
+from corpus.shards import join_lines
 from corpus.snapshots import Recipe, Snapshot
+from corpus.surveys import screened_in
 from corpus.units import Tally, Units
 from corpus.workspace import Workspace
 from corpus.writing import (

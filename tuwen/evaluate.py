@@ -7,8 +7,8 @@ from corpus.dictionary import kept_dictionary
 from corpus.errors import InputError
 from corpus.indexes import live_of, read_contents
 from corpus.machine import scratch_folder
+from corpus.set_aside import set_aside_in
 from corpus.settings import Settings
-from corpus.shards import set_aside_in
 from corpus.snapshots import Snapshot
 from corpus.takedowns import pending_marks, read_marks
 from corpus.units import Unit

@@ -17,7 +17,8 @@ from corpus.posts import current_rows, read_posts
 from corpus.records import CLIPS, Document, Kind, split_of
 from corpus.selection import Period
 from corpus.settings import Settings
-from corpus.shards import BANDS_TAR, TARS, Shard, add_member
+from corpus.shard_writer import add_member
+from corpus.shards import BANDS_TAR, TARS, Shard
 from corpus.snapshots import Snapshot
 from corpus.takedowns import pending_marks
 from corpus.units import Unit

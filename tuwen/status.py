@@ -14,8 +14,9 @@ from corpus.marks import Marks
 from corpus.posts import current_rows
 from corpus.records import OTHER_KINDS, Document, SetAside
 from corpus.reports import Standing, read_standings
+from corpus.set_aside import set_aside_in
 from corpus.settings import Settings, TrainSettings
-from corpus.shards import TARS, TUPLES, Shard, set_aside_in
+from corpus.shards import TARS, TUPLES, Shard
 from corpus.snapshots import Snapshot, describe_changes
 from corpus.takedowns import Takedown, list_takedowns, pending_marks, read_marks, visible_posts
 from corpus.workspace import Workspace

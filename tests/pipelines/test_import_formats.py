@@ -16,7 +16,7 @@ from corpus.digests import sha256
 from corpus.errors import InputError
 from corpus.marks import Marks
 from corpus.settings import Settings, load_settings
-from corpus.shards import add_member
+from corpus.shard_writer import add_member
 from corpus.takedowns import order_takedown
 from corpus.workspace import Workspace
 from pipelines.importing.step import Import, import_sources
