@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from corpus.errors import InputError
-from corpus.settings import Settings, load_settings, setting_names
+from corpus.settings import Settings, load_settings
+from scripts import settings_page
 
 
 def load(tmp_path, toml, *flags):
@@ -84,6 +85,8 @@ def test_a_password_in_a_url_is_refused_without_being_repeated(path):
     assert "hunter2" not in str(caught.value)
 
 
-def test_every_setting_is_documented():
-    page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text("utf-8")
-    assert set(re.findall(r"^\| `(\w+\.\w+)` \|", page, re.MULTILINE)) == set(setting_names())
+def test_the_settings_page_says_what_the_code_says():
+    page = settings_page.PAGE.read_text("utf-8")
+    assert page == settings_page.updated(page), "run: python -m scripts.settings_page"
+    assert "| `train.pool_wait` | `1h` | The time" in page
+    assert "| `crawl.delay` | 1, or 0 on loopback | Seconds" in page
