@@ -21,4 +21,7 @@ Seconds = Annotated[float, Field(ge=0), BeforeValidator(_to_seconds)]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    # Settings name units, so a default of 10 must become the 10.0 that a file or a message gives.
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True
+    )

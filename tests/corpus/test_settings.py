@@ -90,3 +90,9 @@ def test_the_settings_page_says_what_the_code_says():
     assert page == settings_page.updated(page), "run: python -m scripts.settings_page"
     assert "| `train.pool_wait` | `1h` | The time" in page
     assert "| `crawl.delay` | 1, or 0 on loopback | Seconds" in page
+
+
+def test_defaults_that_are_spelled_out_give_the_same_names():
+    defaults = load_settings()
+    spelled_out = type(defaults).model_validate_json(defaults.model_dump_json())
+    assert repr(spelled_out) == repr(defaults)
