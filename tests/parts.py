@@ -122,7 +122,7 @@ class Site:
                         status, body = 304, b""
                 site.answers.append((self.path, status))
                 self.send_response(status)
-                for name, value in {**headers, "Content-Length": len(body)}.items():
+                for name, value in {"Content-Length": len(body), **headers}.items():
                     self.send_header(name, str(value))
                 self.end_headers()
                 self.wfile.write(b"" if self.command == "HEAD" else body)

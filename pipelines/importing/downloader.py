@@ -8,19 +8,21 @@ import threading
 import zlib
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import aclosing, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import aiohttp
 import httpx
+from aiohttp.http import HttpProcessingError
 
 from corpus.addresses import BAD_CERTIFICATE
 from corpus.errors import InputError, UnreadableError
 from corpus.retry_after import seconds_in
 from corpus.settings import Source
 from pipelines.importing.guard import Guard
-from pipelines.importing.hosts import Host
+from pipelines.importing.hosts import MAX_SILENCE, Host
 from pipelines.importing.kinds import check_size
 
 USER_AGENT = "tuwen/0.1 (downloads the files that its user's table lists)"
@@ -28,7 +30,8 @@ AT_ONCE = 32
 ATTEMPTS = 3
 BACKOFF = 0.5
 MAX_REDIRECTS = 10
-MAX_SILENCE = 30.0
+REDIRECTS = (301, 302, 303, 307, 308)
+GZIP_ERRORS = (gzip.BadGzipFile, zlib.error, EOFError)
 # A download may take that long, and a second more for each of these bytes that it has brought.
 GRACE, BYTES_PER_SECOND = 120.0, 50_000
 
@@ -103,37 +106,40 @@ class Downloader:
             may_be_private = is_trusted and own_host in (None, url.host)
             async with host.turn(), self._slots:
                 with _explained():
-                    response = await self._exchange(host, url, may_be_private, order)
-            if not response.has_redirect_location:
+                    location = await self._exchange(host, url, may_be_private, order)
+            if location is None:
                 return
             is_trusted = is_trusted and not self._guard.is_public(host.name)
-            url = _parse(response.headers["Location"], url)
+            url = _parse(location, url)
         raise UnreadableError(f"over the limit of {MAX_REDIRECTS} redirects")
 
     async def _exchange(
         self, host: Host, url: httpx.URL, may_be_private: bool, order: Order
-    ) -> httpx.Response:
+    ) -> str | None:
+        """Saves the file, or returns where the host says that it is."""
         async with asyncio.timeout(GRACE) as deadline:
             try:
                 addresses = self._guard.check(host.name, await host.resolve(), may_be_private)
-                response = await host.send(_request(url), addresses)
-            except (httpx.ConnectError, httpx.TimeoutException):
+                response = await host.get(url, _headers(url), addresses)
+            except aiohttp.ClientConnectionError:
                 host.silences += 1
                 raise
             host.silences = 0
-            async with aclosing(response):
-                if (status := response.status_code) >= 500 or status in (408, 429):
+            async with response:
+                if (status := response.status) >= 500 or status in (408, 429):
                     asked = seconds_in(response.headers.get("Retry-After"))
                     host.pause(asked or (BACKOFF if status == 429 else 0))
                     raise _PassingError(f"HTTP {status}")
-                if status in (200, 203):
-                    await _save(response, order, deadline)
-                elif not response.has_redirect_location:
+                if status in REDIRECTS and "Location" in response.headers:
+                    return response.headers["Location"]
+                if status not in (200, 203):
                     raise UnreadableError(f"HTTP {status}")
-        return response
+                await _save(response, order, deadline)
+        return None
 
 
 def _parse(reference: str, redirected_from: httpx.URL | None = None) -> httpx.URL:
+    """httpx keeps a URL's escapes as they are. Its requests cost several times aiohttp's."""
     try:
         url = redirected_from.join(reference) if redirected_from else httpx.URL(reference)
         if url.scheme in ("http", "https") and url.host and 0 < (url.port or 1) < 1 << 16:
@@ -144,19 +150,18 @@ def _parse(reference: str, redirected_from: httpx.URL | None = None) -> httpx.UR
     raise UnreadableError(f"{what} is not a valid http(s) URL")
 
 
-def _request(url: httpx.URL) -> httpx.Request:
+def _headers(url: httpx.URL) -> dict[str, str]:
     headers = {"User-Agent": USER_AGENT, "Accept": "*/*", "Accept-Encoding": "gzip"}
     if url.userinfo:
         login = base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
         headers["Authorization"] = f"Basic {login}"
-    timeouts = httpx.Timeout(MAX_SILENCE).as_dict()
-    return httpx.Request("GET", url, headers=headers, extensions={"timeout": timeouts})
+    return headers
 
 
-async def _save(response: httpx.Response, order: Order, deadline: asyncio.Timeout) -> None:
-    check_size(int(response.headers.get("Content-Length", 0)), order.max_bytes)
+async def _save(response: aiohttp.ClientResponse, order: Order, deadline: asyncio.Timeout) -> None:
+    check_size(response.content_length or 0, order.max_bytes)
     with order.file.open("wb") as file:
-        async for chunk in response.aiter_raw():
+        async for chunk in response.content.iter_any():
             check_size(file.tell() + len(chunk), order.max_bytes)
             file.write(chunk)
             deadline.reschedule((deadline.when() or 0) + len(chunk) / BYTES_PER_SECOND)
@@ -165,7 +170,6 @@ async def _save(response: httpx.Response, order: Order, deadline: asyncio.Timeou
 
 
 def _unpack(order: Order) -> None:
-    """httpx would unpack each chunk whole, however large it gets."""
     with gzip.open(order.file) as packed:
         order.file.unlink()
         with order.file.open("wb") as file:
@@ -178,13 +182,13 @@ def _unpack(order: Order) -> None:
 def _explained() -> Iterator[None]:
     try:
         yield
+    except aiohttp.ServerTimeoutError:
+        raise _PassingError(f"no answer within {MAX_SILENCE:.0f} s") from None
     except TimeoutError:
         raise UnreadableError(
             f"over the time limit of {GRACE:.0f} s and 1 s for every {BYTES_PER_SECOND:,} bytes"
         ) from None
-    except httpx.TimeoutException:
-        raise _PassingError(f"no answer within {MAX_SILENCE:.0f} s") from None
-    except (httpx.TransportError, ssl.SSLError, gzip.BadGzipFile, zlib.error, EOFError) as error:
-        if "CERTIFICATE_VERIFY_FAILED" in str(error):
-            raise UnreadableError(BAD_CERTIFICATE) from None
+    except aiohttp.ClientConnectorCertificateError:
+        raise UnreadableError(BAD_CERTIFICATE) from None
+    except (aiohttp.ClientError, HttpProcessingError, ssl.SSLError, *GZIP_ERRORS) as error:
         raise _PassingError(f"the download failed ({str(error) or type(error).__name__})") from None

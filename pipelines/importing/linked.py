@@ -128,7 +128,7 @@ class LinkedMedia:
 
     @cached_property
     def _downloader(self) -> "Downloader":
-        from pipelines.importing.downloader import downloading  # httpx is slow to load
+        from pipelines.importing.downloader import downloading  # aiohttp is slow to load
 
         return self._stack.enter_context(downloading(self._source, self.guard))
 

@@ -167,8 +167,16 @@ def test_a_download_that_goes_on_or_round_is_given_up(workspace, site, silent, t
     assert_reasons(run_import(workspace, table(silent, "")), "over the time limit")
 
 
+def test_a_cut_body_is_not_stored_and_a_long_header_is_no_fault(workspace, site, table):
+    site.pages["/cut"] = (200, {"Content-Length": 9 * len(ONE)}, ONE)
+    site.pages["/long"] = (200, {"Content-Security-Policy": "a" * 20_000}, TWO)
+    report = run_import(workspace, table(f"{site.url}/cut", f"{site.url}/long"))
+    assert_reasons(report, "the download failed")
+    assert (contents(workspace), site.paths.count("/cut")) == ([(("图1",), [TWO])], 3)
+
+
 def test_a_host_that_does_not_answer_is_left_alone(workspace, silent, table, monkeypatch):
-    monkeypatch.setattr("pipelines.importing.downloader.MAX_SILENCE", 0.05)
+    monkeypatch.setattr("pipelines.importing.hosts.MAX_SILENCE", 0.05)
     report = run_import(workspace, table(*(f"{silent}/{n}" for n in range(60)), ""))
     assert_reasons(report, *["has stopped answering"] * 60)
 
@@ -177,7 +185,11 @@ def test_credentials_are_sent_to_their_host_and_never_stored(workspace, site, pu
     site.pages["/away"] = redirect(f"{public.url}/2.jpg")
     public.pages["/2.jpg"] = TWO
     login = site.url.replace("//", "//me:hunter2@")
-    paths = ["/1.jpg?token=hunter2&X-Amz-Signature=hunter2", "/away", "/none?password=hunter2"]
+    paths = [
+        "/1.jpg?token=hunter2&X-Amz-Signature=hunter2%2F%7e",
+        "/away",
+        "/none?password=hunter2",
+    ]
     report = run_import(workspace, table(*(login + path for path in paths)))
     assert_reasons(report, "HTTP 404")
     assert set(site.paths) == set(paths)
@@ -339,10 +351,13 @@ def test_a_url_that_gives_no_table_is_explained(workspace, site):
 
 
 def test_the_proxy_is_used_but_not_for_loopback(workspace, site, public, table, monkeypatch):
-    monkeypatch.setenv("http_proxy", public.url)
+    monkeypatch.setenv("http_proxy", public.url.replace("//", "//me:hunter2@"))
     public.pages["http://far.test/2.jpg"] = TWO
     assert_reasons(run_import(workspace, table(f"{site.url}/1.jpg", "http://far.test/2.jpg")))
     assert (site.paths, public.paths) == (["/1.jpg"], ["http://far.test/2.jpg"])
+    sent = public.requests[0][2]
+    login = f"Basic {base64.b64encode(b'me:hunter2').decode()}"
+    assert (sent["Proxy-Authorization"], sent["Authorization"]) == (login, None)
     monkeypatch.setenv("http_proxy", public.url.replace("http", "socks5"))
     assert "the proxy cannot be used" in run_import(workspace, table("http://far.test/3")).error
 
