@@ -1,6 +1,8 @@
 """Batches: new or changed posts, tombstones, and the posts' media packed into one file."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -78,6 +80,23 @@ class BatchWriter:
         self._tombstones: set[str] = set()
         self._media: dict[str, bytes] = {}
         self._bytes = self._clips = 0
+        self._thread: ThreadPoolExecutor | None = None
+        self._committing: Future[None] | None = None
+
+    @contextmanager
+    def committing_apart(self) -> Iterator[None]:
+        """Meanwhile a thread commits each batch, and calls `on_commit`, while the next fills."""
+        try:
+            with ThreadPoolExecutor(1) as self._thread:
+                yield
+        finally:
+            self._thread = None
+        self.await_commit()
+
+    def await_commit(self) -> None:
+        """Once one has failed, this always raises, so no later batch is committed."""
+        if self._committing:
+            self._committing.result()
 
     def is_news(self, post: Post) -> bool:
         old = self.known.get(post.id)
@@ -87,11 +106,13 @@ class BatchWriter:
         version = self.known.get(post_id)
         if version is None or version.batch is None:
             return self._posts.get(post_id)
+        self.await_commit()
         return read_post(self._batches[version.batch], post_id)
 
     def stored_media(self, post_id: str, checksums: Iterable[str]) -> dict[str, bytes]:
         """Of a post that `stored` gives."""
         if batch := self.known[post_id].batch:
+            self.await_commit()
             return Pack(self._batches[batch]).read(checksums)
         return {checksum: self._media[checksum] for checksum in checksums}
 
@@ -135,17 +156,24 @@ class BatchWriter:
         sizes = [len(blob) for blob in blobs]
         offsets = list(accumulate(sizes, initial=0))[:-1]
         files[OFFSETS] = to_parquet(pa.table([checksums, offsets, sizes], schema=OFFSETS_SCHEMA))
-        files[PACK] = b"".join(blobs)
         counts = {"posts": len(posts), "media": len(blobs), "tombstones": len(self._tombstones)}
         if clips := _count_clips(posts):
             counts["clips"] = clips
-        self._batches.commit(name, files, counts)
+
+        def commit() -> None:
+            self._batches.commit(name, files | {PACK: b"".join(blobs)}, counts)
+            self._on_commit(name)
+
+        self.await_commit()
+        if self._thread:
+            self._committing = self._thread.submit(commit)
+        else:
+            commit()
         for post_id in self._posts:
             if version := self.known.get(post_id):
                 self.known[post_id] = version._replace(batch=name)
         self._posts, self._tombstones, self._media = {}, set(), {}
         self._bytes = self._clips = 0
-        self._on_commit(name)
 
 
 def _count_clips(posts: Iterable[Post]) -> int:

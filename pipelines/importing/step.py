@@ -40,8 +40,9 @@ def import_sources(writer: Writer, sources: Sequence[Source], mask: bool = True)
     for source in sources:
         with adding_batches(writer) as add_batch:
             batches = BatchWriter(workspace.batches, known, add_batch)
-            reports.append(Import(workspace, source, batches, mask).run())
-            batches.flush()
+            with batches.committing_apart():
+                reports.append(Import(workspace, source, batches, mask).run())
+                batches.flush()
         add_report(workspace, reports[-1], is_site=False)
     return Intake.of(reports, before, writer)
 
@@ -99,7 +100,7 @@ class Import:
     def _rows(self, stack: ExitStack) -> Iterator[Row]:
         if isinstance(self._path, Path):
             return read_rows(self._path, self._source)
-        from pipelines.importing import fetched  # httpx is slow to load
+        from pipelines.importing import fetched  # aiohttp is slow to load
 
         folder = stack.enter_context(scratch_folder())
         return fetched.read(self._path, self._source, self._linked.guard, folder)
@@ -215,15 +216,18 @@ class Import:
     def _read_media(self, post: Post) -> dict[str, bytes]:
         files, size = {}, 0
         for item in post.media:
-            data = files[item.sha256] = self._bytes_of(item)
-            if sha256(data) != item.sha256:
-                raise InputError(f"{item.url} changed during the import; run it again")
+            data = files[item.sha256] = self._linked.read(item) or self._read_again(item)
             if (size := size + len(data)) > limits.MAX_POST:
                 raise UnreadableError(f"the media of its post are {limits.over(limits.MAX_POST)}")
         return files
 
+    def _read_again(self, item: Media) -> bytes:
+        if sha256(data := self._bytes_of(item)) != item.sha256:
+            raise InputError(f"{item.url} changed during the import; run it again")
+        return data
+
     def _bytes_of(self, item: Media) -> bytes:
-        if data := self._linked.read(item) or self._embedded.read(item):
+        if data := self._embedded.read(item):
             return data
         if not os.path.isfile(item.url) and item.sha256 in self._stored:  # noqa: PTH113
             return self._stored.read(item.sha256)

@@ -39,6 +39,7 @@ class StoredMedia:
     @cached_property
     def _earlier(self) -> tuple[DiskDict[str], DiskDict[str]]:
         """Batches by SHA-256, and SHA-256s by a hash of their kind and URL."""
+        self._batches.await_commit()
         batches, checksums = DiskDict(str), DiskDict(str)
         names = sorted({post.batch for _, post in self._batches.known.items() if post.batch})
         tables = self._units.map(lambda unit: read_parquet(unit, POSTS, ["source", "media"]), names)

@@ -111,3 +111,22 @@ def test_a_large_workspace_publishes_several_batches_at_once_and_loses_none(work
             raise KeyboardInterrupt
     snapshot = workspace.snapshot()
     assert (snapshot.batches, snapshot.number) == ((*earlier[1:], *new[:21], earlier[0]), 6)
+
+
+def test_a_batch_that_is_committed_apart_can_be_read_at_once(workspace, monkeypatch):
+    monkeypatch.setattr(batches, "MAX_POSTS", 1)
+    with workspace.writing() as writer, (batch_writer := open_writer(writer)).committing_apart():
+        for blob in (b"one", b"two"):
+            batch_writer.add(new := post(blob.decode(), blob=blob), {sha256(blob): blob})
+            assert batch_writer.stored_media(new.id, [sha256(blob)]) == {sha256(blob): blob}
+    assert len(workspace.snapshot().batches) == 2
+
+
+@pytest.mark.parametrize("names", ["a", "ab"])
+def test_a_commit_that_fails_apart_is_raised_and_none_follows_it(workspace, monkeypatch, names):
+    monkeypatch.setattr(batches, "MAX_POSTS", 1)
+    batch_writer = BatchWriter(workspace.batches, {}, lambda _: 1 / 0)
+    with pytest.raises(ZeroDivisionError), batch_writer.committing_apart():
+        for name in names:
+            batch_writer.add(post(name), {})
+    assert len(workspace.batches.committed()) == 1
