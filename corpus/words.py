@@ -3,10 +3,12 @@
 import hashlib
 import io
 import logging
+import marshal
 import re
 import unicodedata
 import warnings
 from collections import Counter
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -73,7 +75,12 @@ def _jieba(dictionary: str) -> Any:
 
     jieba.setLogLevel(logging.WARNING)
     tokenizer = jieba.Tokenizer()
-    tokenizer.tmp_dir = str(cache_folder("jieba"))  # the default is shared between users
+    cache = cache_folder("jieba") / "jieba.cache"  # the default is shared between users
+    tokenizer.cache_file = str(cache)
+    with suppress(OSError, EOFError, ValueError, TypeError):  # then jieba writes it anew
+        # jieba would read it a few bytes at a time.
+        tokenizer.FREQ, tokenizer.total = marshal.loads(cache.read_bytes())
+        tokenizer.initialized = True
     jieba.finalseg.Force_Split_Words.clear()  # an earlier dictionary's words of frequency 0
     tokenizer.load_userdict(io.StringIO(dictionary))
     return tokenizer
