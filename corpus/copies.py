@@ -40,7 +40,8 @@ MANY_BLOCKS, MAX_STANDING_OUT = 20, 1.3
 
 def signature(image: Image.Image) -> bytes:
     """616 bytes for an image from `media.decode`: its size, and a grey and a colour miniature."""
-    miniature = image.resize((GREY_SIDE, GREY_SIDE), Image.Resampling.BILINEAR).convert("YCbCr")
+    size = GREY_SIDE, GREY_SIDE
+    miniature = image.resize(size, Image.Resampling.BILINEAR, reducing_gap=4).convert("YCbCr")
     grey = np.asarray(miniature)[:, :, 0]
     colour = np.asarray(miniature.reduce(GREY_SIDE // COLOUR_SIDE))[:, :, 1:]
     return np.array((image.size, grey.ravel(), colour.ravel()), SIGNATURE).tobytes()

@@ -14,6 +14,7 @@ from corpus import cut_images, rasters
 from corpus.colours import deep_grey, to_rgb
 from corpus.errors import UnreadableError
 from corpus.settings import ShardSettings
+from corpus.shrinking import shrink
 
 FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF", "AVIF", "HEIF")
 SUFFIXES = frozenset(
@@ -83,13 +84,18 @@ def decode(data: bytes, at_least: int | None = None) -> Image.Image:
 
 
 def to_shard_jpeg(data: bytes, settings: ShardSettings) -> bytes:
-    """The image as shards hold it: a JPEG whose shorter side is at most `image_size`."""
+    """The image as shards hold it."""
+    return to_jpeg(to_shard_size(data, settings), settings)
+
+
+def to_shard_size(data: bytes, settings: ShardSettings) -> Image.Image:
+    """Decoded, with a shorter side of at most `image_size`."""
     image = decode(data, at_least=settings.image_size)
     scale = min(settings.image_size / min(image.size), MAX_JPEG_SIDE / max(image.size))
     if scale < 1:
         width, height = (max(1, round(side * scale)) for side in image.size)
-        image = image.resize((width, height), Image.Resampling.BICUBIC)
-    return to_jpeg(image, settings)
+        image = shrink(image, (width, height))
+    return image
 
 
 def to_shard_bands(data: bytes, settings: ShardSettings) -> tuple[int, bytes] | None:

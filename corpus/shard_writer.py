@@ -40,15 +40,10 @@ Clips = Mapping[Kind, Mapping[str, Sequence[bytes]]]
 @dataclass(frozen=True)
 class PreparedImage:
     jpeg: bytes
+    signature: bytes
+    """By which its resized copies are recognised."""
     lines: Sequence[Line] | None
     """None when OCR was not run, which is not the same as no writing."""
-
-    @property
-    def signature(self) -> bytes:
-        """By which its resized copies are recognised."""
-        from corpus import copies, media  # a search reads shards, and needs no Pillow
-
-        return copies.signature(media.decode(self.jpeg))
 
     @property
     def ocr(self) -> str | None:

@@ -1,17 +1,20 @@
 """The shards that a coming snapshot lacks: what their OCR shows, and the tasks that write them."""
 
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from corpus.batches import Pack
 from corpus.cache import Holders
 from corpus.clips import to_shard_frames, to_shard_track, to_shard_wav
+from corpus.copies import signature
 from corpus.dictionary import kept_dictionary
 from corpus.errors import UnreadableError
 from corpus.keys import Checksums
-from corpus.media import to_shard_bands, to_shard_jpeg
+from corpus.media import to_jpeg, to_shard_bands, to_shard_size
 from corpus.posts import read_posts, read_tombstones
-from corpus.records import CLIPS, KINDS, Kind, Line, Post
+from corpus.records import OTHER_KINDS, Kind, Line, Post
 from corpus.screening import Treatment
 from corpus.set_aside import set_aside_media, set_aside_texts
 from corpus.shard_writer import PreparedImage, PreparedVideo, commit_shard
@@ -30,14 +33,20 @@ from corpus.writing import (
 from pipelines.runner import Runner
 from pipelines.tasks import FallibleTask
 
+# Even a worker that has one core uses two threads: the last shards would leave the others idle.
+# More would hold too many large images.
+AT_ONCE = 2
+
+Key = tuple[Kind, str]
+
 
 class Converted(NamedTuple):
-    """A batch's media as a shard holds them, by SHA-256."""
+    """An image, a video or a sound as a shard holds it."""
 
-    parts: dict[Kind, dict[str, list[bytes]]]
-    videos: dict[str, PreparedVideo]
-    bands: dict[str, tuple[int, bytes]]
-    faults: dict[tuple[Kind, str], str]
+    parts: list[bytes]
+    signature: bytes = b""
+    bands: tuple[int, bytes] | None = None
+    track: bytes | None = None
 
 
 @dataclass(frozen=True)
@@ -62,58 +71,66 @@ class WriteShard(FallibleTask):
     def rehearse(self, key: str | None, threads: int) -> None:
         if key is not None:
             batch = self.workspace.batches[self.batch]
-            self._convert(Pack(batch), read_posts(batch), {}, only=key)
+            self._convert_all(Pack(batch), [one for one in _keys(read_posts(batch)) if key in one])
 
     def run(self, threads: int) -> None:
         batch = self.workspace.batches[self.batch]
         posts, lines = read_posts(batch), self._lines(screened_in(batch))
-        parts, videos, bands, faults = self._convert(Pack(batch), posts, lines)
-        images = {
-            key: PreparedImage(jpeg, lines.get(key)) for key, (jpeg,) in parts.pop("image").items()
-        }
+        converted, faults = self._convert_all(Pack(batch), _keys(posts))
+        images: dict[str, PreparedImage] = {}
+        clips: dict[Kind, dict[str, list[bytes]]] = {kind: {} for kind in OTHER_KINDS}
+        videos: dict[str, PreparedVideo] = {}
+        for (kind, key), one in converted.items():
+            if kind == "image":
+                images[key] = PreparedImage(one.parts[0], one.signature, lines.get(key))
+            else:
+                clips[kind][key] = one.parts
+            if kind == "video":
+                writing = join_lines(lines[key]) if key in lines else None
+                videos[key] = PreparedVideo(writing, one.track)
+        bands = {key: one.bands for (_, key), one in converted.items() if one.bands}
         dictionary = kept_dictionary(self.workspace.dictionaries, self.recipe.dictionary)
         set_aside = set_aside_media(posts, faults) + set_aside_texts(posts, self.crashing)
         units, name = self.target
-        contents = posts, read_tombstones(batch), images, parts, videos, bands, set_aside
+        contents = posts, read_tombstones(batch), images, clips, videos, bands, set_aside
         commit_shard(units, name, *contents, dictionary, self.crashing)
 
-    def _convert(
-        self,
-        pack: Pack,
-        posts: list[Post],
-        lines: dict[str, list[Line]],
-        only: str | None = None,
-    ) -> Converted:
-        parts: dict[Kind, dict[str, list[bytes]]] = {kind: {} for kind in KINDS}
-        videos: dict[str, PreparedVideo] = {}
-        bands: dict[str, tuple[int, bytes]] = {}
-        faults: dict[tuple[Kind, str], str] = {}
-        for kind in KINDS:
-            wanted = {media.sha256 for post in posts for media in post.media_of(kind)}
-            wanted &= wanted if only is None else {only}
-            faults |= {(kind, key): self.crashing[key] for key in wanted & self.crashing.keys()}
-            sound = sorted(wanted - self.crashing.keys())
-            shown = (key for key in sound if self.treatments.get(key) != "held")
-            for checksum, data in pack.read(shown).items():
-                try:
-                    if kind not in CLIPS and (own := to_shard_bands(data, self.recipe.shards)):
-                        bands[checksum] = own
-                    parts[kind][checksum] = self._parts(kind, data)
-                    if kind == "video":
-                        videos[checksum] = PreparedVideo(
-                            join_lines(lines[checksum]) if checksum in lines else None,
-                            to_shard_track(data) if self.recipe.sound_tracks else None,
-                        )
-                except UnreadableError as error:
-                    faults[kind, checksum] = str(error)
-        return Converted(parts, videos, bands, faults)
+    def _convert_all(
+        self, pack: Pack, keys: list[Key]
+    ) -> tuple[dict[Key, Converted], dict[Key, str]]:
+        """And why each of the others, held ones aside, is left out."""
+        faults = {(kind, key): self.crashing[key] for kind, key in keys if key in self.crashing}
+        shown = [one for one in keys if one not in faults and self.treatments.get(one[1]) != "held"]
+        files, converted = pack.read(key for _, key in shown), {}
 
-    def _parts(self, kind: Kind, data: bytes) -> list[bytes]:
+        def attempt(one: Key) -> Converted | str:
+            try:
+                return self._convert(one[0], files[one[1]])
+            except UnreadableError as error:
+                return str(error)
+
+        # Each decoding puts back the filters that it found, so all must find the same.
+        with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(AT_ONCE) as pool:
+            for one, result in zip(shown, pool.map(attempt, shown), strict=True):
+                if isinstance(result, str):
+                    faults[one] = result
+                else:
+                    converted[one] = result
+        return converted, faults
+
+    def _convert(self, kind: Kind, data: bytes) -> Converted:
+        settings = self.recipe.shards
         if kind == "audio":
-            return [to_shard_wav(data)]
+            return Converted([to_shard_wav(data)])
         if kind == "video":
-            return to_shard_frames(data, self.recipe.frames, self.recipe.shards)
-        return [to_shard_jpeg(data, self.recipe.shards)]
+            frames = to_shard_frames(data, self.recipe.frames, settings)
+            return Converted(
+                frames, track=to_shard_track(data) if self.recipe.sound_tracks else None
+            )
+        image = to_shard_size(data, settings)
+        return Converted(
+            [to_jpeg(image, settings)], signature(image), to_shard_bands(data, settings)
+        )
 
     def _lines(self, images: list[str]) -> dict[str, list[Line]]:
         store, model = self.workspace.store, self.recipe.ocr
@@ -121,6 +138,10 @@ class WriteShard(FallibleTask):
             return {}
         lines = cached_lines(masked_cache(store, model), images, self.masked)
         return lines | cached_lines(plain_cache(store, model), images, self.plain)
+
+
+def _keys(posts: list[Post]) -> list[Key]:
+    return sorted({(item.kind, item.sha256) for post in posts for item in post.media})
 
 
 def with_crashes_located(batches: Units, before: Snapshot, wanted: Snapshot) -> Snapshot:

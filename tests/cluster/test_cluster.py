@@ -150,15 +150,15 @@ def built(cluster, prefect, stage, config):
 
 def built_locally(folder, config):
     """With no fault. Here the deadly image is merely unreadable."""
-    to_shard_jpeg = sharding.to_shard_jpeg
+    to_shard_size = sharding.to_shard_size
 
     def unless_deadly(data, settings):
         if data == DEADLY:
             raise UnreadableError("it is deadly")
-        return to_shard_jpeg(data, settings)
+        return to_shard_size(data, settings)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sharding, "to_shard_jpeg", unless_deadly)
+        patch.setattr(sharding, "to_shard_size", unless_deadly)
         run_steps(Workspace(str(folder)), load_settings(config))
 
     def ask(*arguments):

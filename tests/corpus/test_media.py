@@ -257,11 +257,24 @@ def test_a_cut_photo_is_turned_too():
     assert_shows_quarters(encode(Image.fromarray(STORED[6]), "JPEG", exif=exif(6))[:-2])
 
 
-@pytest.mark.parametrize(("size", "kept"), [((900, 600), (576, 384)), ((90, 60), (90, 60))])
+@pytest.mark.parametrize(
+    ("size", "kept"), [((900, 600), (576, 384)), ((90, 60), (90, 60)), ((130_000, 1), (65_000, 1))]
+)
 def test_shards_hold_smaller_images_but_never_larger(size, kept):
     assert (
-        Image.open(io.BytesIO(media.to_shard_jpeg(picture(1, size), ShardSettings()))).size == kept
+        Image.open(
+            io.BytesIO(media.to_shard_jpeg(encode(Image.new("RGB", size)), ShardSettings()))
+        ).size
+        == kept
     )
+
+
+@pytest.mark.parametrize("side", [50, 70, 130, 190, 500])
+def test_shrinking_leaves_no_moire_and_agrees_with_pillow(side):
+    stripes = Image.fromarray(np.tile(np.uint8([0, 255]), (side, side // 2))).convert("RGB")
+    for image in (stripes, Image.fromarray(UPRIGHT).resize((side, side))):
+        shrunk = np.asarray(media.to_shard_size(encode(image), ShardSettings(image_size=32)), int)
+        assert np.abs(shrunk - image.resize((32, 32), Image.Resampling.BICUBIC)).mean() < 6
 
 
 def png(**chunks):

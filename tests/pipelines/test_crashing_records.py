@@ -4,7 +4,7 @@ import pytest
 
 from corpus.child import ChildDiedError
 from corpus.digests import sha256
-from corpus.media import to_shard_jpeg
+from corpus.media import to_shard_size
 from corpus.records import Line
 from corpus.selection import Selection
 from flows import steps
@@ -57,7 +57,7 @@ def in_ocr(crash_in, monkeypatch):
 
 
 def in_resizing(crash_in, monkeypatch):
-    crash_in(sharding, "to_shard_jpeg", lambda data, _: data == BAD)
+    crash_in(sharding, "to_shard_size", lambda data, _: data == BAD)
 
 
 def in_the_image_encoder(crash_in, monkeypatch):
@@ -114,7 +114,7 @@ def test_a_record_that_crashed_can_be_tried_again(
 ):
     in_resizing(crash_in, monkeypatch)
     run_steps(workspace, settings, [table])
-    monkeypatch.setattr(sharding, "to_shard_jpeg", to_shard_jpeg)
+    monkeypatch.setattr(sharding, "to_shard_size", to_shard_size)
     assert not any(tally.made for tally in run_steps(workspace, settings, [table]).steps.values())
     forecast = plan("run", workspace, settings, False, Selection(), retry_crashed=True)
     assert "1 record(s) are tried again" in forecast["retry"].notes[0]
