@@ -23,22 +23,32 @@ from modeling.openvino_engine import (
     PixelLayout,
 )
 from modeling.pieces import store_pieces
+from modeling.quantising import blocks_of, quantise
 from modeling.torch_engine import TorchEngine
 from modeling.weights import Backbone
 
-MIN_COSINE = 0.999
-STEM_BLOCKS = 2
+MIN_COSINE = 0.998
 PROBE_TEXTS = ["图", "2026 年 Campus 学术报告会，欢迎参加。", "a red bicycle by the lake " * 20]
 
 
 def convert(backbone: Backbone, target: Path) -> str | None:
     """Fill `target` for OpenVinoEngine. Returns the reason if this backbone must stay on torch."""
-    reference = TorchEngine.of(backbone, cores(), torch.device("cpu"))
-    if reference.word_layer:
+    return _attempt(backbone, target, in_8_bits=True) and _attempt(backbone, target, False)
+
+
+def _attempt(backbone: Backbone, target: Path, in_8_bits: bool) -> str | None:
+    engine = TorchEngine.of(backbone, cores(), torch.device("cpu"))
+    if engine.word_layer:
         return "it has a linear embedding layer"
     try:
-        _export(reference, target)
-        cosines = (_probe(OpenVinoEngine(target, cores())) * _probe(reference)).sum(axis=1)
+        expected = _probe(engine)
+        if in_8_bits:
+            for tower in (engine.model.vision_model, engine.model.text_model):
+                blocks = blocks_of(tower)
+                # Rounding in an early block grows through all the later ones.
+                quantise(blocks[len(blocks) // 3 :])
+        _export(engine, target)
+        cosines = (_probe(OpenVinoEngine(target, cores())) * expected).sum(axis=1)
     except (OSError, MemoryError):
         raise  # a full machine says nothing about the backbone
     except Exception as error:  # tracing fails in as many ways as there are architectures
@@ -56,6 +66,7 @@ def _export(engine: TorchEngine, target: Path) -> None:
     text = _trace(engine.text_tower, [ids, mask] if engine.text_tower.uses_mask else [ids])
     for file, graph in {STEM_GRAPH: stem, IMAGE_GRAPH: image, TEXT_GRAPH: text}.items():
         try:
+            (target / file).with_suffix(".bin").unlink(missing_ok=True)  # it may still be mapped
             openvino.save_model(graph, target / file, compress_to_fp16=False)
         except RuntimeError as error:
             raise OSError(f"cannot write {target / file}: {error}") from error
@@ -75,13 +86,12 @@ def _trace(tower: torch.nn.Module, examples: list[Any]) -> Any:
 
 
 def _split_off_stem(graph: Any) -> Any:
-    """Cut out the image encoder's first blocks, whose output becomes its second input.
+    """Cut out the image encoder's patch embedding, whose output becomes its second input.
 
-    Rounding there grows through every later block: wholly in bf16, about one image in a hundred
-    falls below MIN_COSINE.
+    That stays in fp32: pixels in bf16 move about one image in a hundred far from its place.
     """
-    norms = [node for node in graph.get_ordered_ops() if node.get_type_name() == "MVN"]
-    cut = norms[: 2 * STEM_BLOCKS + 1][-1].input_value(0)  # a block has two layer norms
+    norm = next(node for node in graph.get_ordered_ops() if node.get_type_name() == "MVN")
+    cut = norm.input_value(0)
     stem = openvino.Model([cut], graph.get_parameters()).clone()
     stand_in = openvino.opset13.parameter(cut.get_partial_shape(), np.float32)
     for consumer in cut.get_target_inputs():

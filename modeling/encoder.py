@@ -23,7 +23,7 @@ from corpus.spelling import simplify
 from modeling.engine import Engine, Floats, Window, normalise
 from modeling.weights import Backbone, backbone_folder, fine_tuning_folder
 
-VERSION = 2
+VERSION = 3
 MAX_WINDOWS = 16
 TITLE_WEIGHT = 0.5
 REFUSAL = "refusal.txt"

@@ -89,20 +89,23 @@ class OpenVinoEngine:
 
     @cached_property
     def _text_graph(self) -> Any:
-        return self._compile(TEXT_GRAPH)
+        return compile_graph(self._folder / TEXT_GRAPH, self._threads)
 
     @cached_property
     def _stem_graph(self) -> Any:
-        return self._compile(STEM_GRAPH, INFERENCE_PRECISION_HINT="f32")
+        return compile_graph(
+            self._folder / STEM_GRAPH, self._threads, INFERENCE_PRECISION_HINT="f32"
+        )
 
     @cached_property
     def _image_graph(self) -> Any:
-        return self._compile(IMAGE_GRAPH)
+        return compile_graph(self._folder / IMAGE_GRAPH, self._threads)
 
-    def _compile(self, file: str, **more: str) -> Any:
-        # Pinned, every worker process would sit on the same first core.
-        options = {"INFERENCE_NUM_THREADS": self._threads, "ENABLE_CPU_PINNING": False}
-        return openvino.Core().compile_model(self._folder / file, "CPU", options | more)
+
+def compile_graph(graph: Any, threads: int, **more: str) -> Any:
+    # Pinned, every worker process would sit on the same first core.
+    options = {"INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
+    return openvino.Core().compile_model(graph, "CPU", options | more)
 
 
 def _plain(tokenizer: Any) -> Any:

@@ -1,6 +1,6 @@
 """Outline the lines on a map of writing, and cut them out of the image.
 
-PaddleOCR does this for ordinary images, but keeps a limited number of lines, in 16-bit coordinates.
+PaddleOCR does this for ordinary images, but its coordinates have only 16 bits.
 """
 
 import math
@@ -14,7 +14,7 @@ from PIL import Image
 from modeling.tiles import Map
 
 # The values that PaddleOCR uses.
-MIN_PIXEL_SCORE, MIN_LINE_SCORE = 0.3 * 255, 0.6 * 255
+MIN_PIXEL_SCORE, MIN_LINE_SCORE = 0.3, 0.6
 MIN_CORE_SIDE = 3
 GROWTH = 1.5
 UPRIGHT_RATIO = 1.5
@@ -26,7 +26,7 @@ def find_lines(writing: Map, size: tuple[int, int]) -> list[NDArray[Any]]:
     """Each line's corners in an image of this size, clockwise from the top left."""
     import cv2
 
-    cores = np.ascontiguousarray(writing > MIN_PIXEL_SCORE).view(np.uint8)
+    cores = np.ascontiguousarray(writing > 255 * MIN_PIXEL_SCORE).view(np.uint8)
     lines = []
     for contour in cv2.findContours(cores, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
         centre, (one, other), angle = core = cv2.minAreaRect(contour)
@@ -84,7 +84,7 @@ def _score(writing: Map, core: Any) -> float:
     around = writing[top:bottom, left:right]
     inside = np.zeros(around.shape, np.uint8)
     cv2.fillPoly(inside, [corners - (left, top)], (1,))
-    return float(around[inside > 0].mean())
+    return float(around[inside > 0].mean()) / 255
 
 
 def _clockwise(corners: NDArray[Any]) -> NDArray[Any]:

@@ -3,14 +3,18 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
+import transformers
 from PIL import Image
 
 from corpus.errors import InputError, ModelUnavailableError
 from corpus.media import decode
 from corpus.records import Text
 from corpus.settings import BackboneSettings, OcrSettings
-from modeling.encoder import load_encoder
+from modeling.encoder import load_encoder, tuned_folder
 from modeling.ocr import Reader, load_reader
+from modeling.openvino_engine import IMAGE_GRAPH, TEXT_GRAPH
+from modeling.quantising import blocks_of, quantise
 from modeling.weights import backbone_folder, find_backbone, find_ocr_weights
 from tests.parts import make_tiny_backbone, picture
 from tuwen.demo.server import SITE
@@ -42,6 +46,27 @@ def test_the_tuned_path_agrees_with_torch(name, tiny_backbone):
         for encoder in (load_encoder(backbone, engine, 2) for engine in ("openvino", "torch"))
     )
     assert (tuned * reference).sum(axis=1).min() >= 0.999
+    if name == "the default":
+        for graph in (IMAGE_GRAPH, TEXT_GRAPH):
+            assert "FakeQuantize" in (tuned_folder(backbone, "openvino") / graph).read_text()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_eight_bits_survive_channels_that_dwarf_the_rest(seed):
+    torch.manual_seed(seed)
+    config = transformers.SiglipVisionConfig(
+        hidden_size=256, intermediate_size=256, num_hidden_layers=3, num_attention_heads=4
+    )
+    encoder = transformers.SiglipVisionModel(config).encoder.requires_grad_(False)
+    for name, values in encoder.named_parameters():
+        if values.ndim == 1:
+            values.normal_(float(name.endswith("weight")), 0.2)
+    stream = torch.randn(2, 9, 256)
+    stream[:, :, seed] = 40
+    exact = encoder(stream).last_hidden_state - stream
+    quantise(blocks_of(encoder)[1:])
+    error = torch.dist(encoder(stream).last_hidden_state - stream, exact) / exact.norm()
+    assert 1e-4 < error < 0.02
 
 
 def test_a_backbone_that_would_stray_stays_on_torch(copy):

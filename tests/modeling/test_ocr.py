@@ -167,3 +167,11 @@ def test_the_largest_image_is_read_within_a_workers_memory(ocr_folder):
     )
     assert texts == ["Annual meeting"]
     assert megabytes < 2500
+
+
+def test_a_page_of_over_a_thousand_cells_is_read_whole(reader, monkeypatch):
+    cells = np.zeros((1024, 1024), np.float32)
+    cells.reshape(64, 16, 32, 32)[:, 4:12, :, 6:26] = 1
+    monkeypatch.setattr(reader, "_detect", lambda _: cells)
+    monkeypatch.setattr(reader, "_text", lambda _: "名")
+    assert len(reader.read(Image.new("RGB", (1024, 1024), "white"))) == 64 * 32
