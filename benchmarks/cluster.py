@@ -7,26 +7,24 @@ python -m benchmarks.cluster FOLDER scaling   # two one-core workers beside one
 import argparse
 import os
 import subprocess
-import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from benchmarks.command import timed, tuwen
-from benchmarks.data import data_set, site_posts
+from benchmarks.command import TUWEN, timed, tuwen
+from benchmarks.data import served_sites, site_posts
 from corpus.cache import FEATURES, OCR
 from corpus.store import Store
 from infra.cluster import GPU_POOL, WORKSPACE, Cluster
-from tuwen.demo.server import SITE, serving
+from tuwen.demo.server import SITE
 
 COUNTS = ("posts", "images", "indexed_posts", "indexed_images")
 
 
 def compare_with_a_local_run(folder: Path) -> None:
     with ExitStack() as stack:
-        sites = sorted({post["site"] for post in site_posts()})
-        urls = [stack.enter_context(serving(data_set("sites") / site)) for site in sites]
+        urls = stack.enter_context(served_sites())
         queries = folder / "queries.txt"
         queries.write_text("\n".join(post["title"] for post in site_posts()), "utf-8")
         tuwen("run", *urls, "-w", folder / "local")
@@ -47,7 +45,7 @@ def compare_with_a_local_run(folder: Path) -> None:
 
 def run_with_faults(cluster: Cluster, urls: list[str]) -> None:
     """A worker dies and the store restarts during OCR, and the driver dies during encoding."""
-    command = [sys.executable, "-m", "tuwen", "run", *urls, "-w", WORKSPACE]
+    command = [*TUWEN, "run", *urls, "-w", WORKSPACE]
     with subprocess.Popen(command) as driver:
         faults = (
             (OCR, 10, "a worker", cluster.processes["dask-worker-0"].restart),

@@ -8,10 +8,11 @@ import time
 from typing import Any
 
 ROUNDS = 5
+TUWEN = (sys.executable, "-m", "tuwen")
 
 
 def tuwen(*arguments: object) -> Any:
-    command = [sys.executable, "-m", "tuwen", *map(str, arguments), "--json"]
+    command = [*TUWEN, *map(str, arguments), "--json"]
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 

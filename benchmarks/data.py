@@ -4,10 +4,13 @@ import json
 import os
 import shutil
 import tarfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from corpus.machine import cache_folder
+from tuwen.demo.server import serving
 
 
 def data_set(name: str) -> Path:
@@ -33,3 +36,15 @@ def site_posts() -> list[dict[str, Any]]:
     with (root / "posts.jsonl").open(encoding="utf-8") as lines:
         posts = list(map(json.loads, lines))
     return [post | {"images": [root / post["site"] / i for i in post["images"]]} for post in posts]
+
+
+def site_images() -> list[Path]:
+    return sorted({path for post in site_posts() for path in post["images"]})
+
+
+@contextmanager
+def served_sites() -> Iterator[list[str]]:
+    """Their URLs, on loopback."""
+    with ExitStack() as stack:
+        sites = sorted({post["site"] for post in site_posts()})
+        yield [stack.enter_context(serving(data_set("sites") / site)) for site in sites]

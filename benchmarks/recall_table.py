@@ -1,8 +1,20 @@
-"""Print recall figures side by side."""
+"""Recall figures of a table of scores, and several side by side."""
 
 from collections.abc import Mapping
+from typing import Any
 
-from modeling.metrics import Metrics
+from scipy import sparse
+
+from modeling.engine import Floats
+from modeling.metrics import Metrics, recall
+
+
+def both_ways(scores: Floats, is_match: Any) -> Metrics:
+    matches = sparse.csr_array(is_match)
+    return Metrics(
+        text_to_image=recall(scores.__getitem__, matches),
+        image_to_text=recall(scores.T.__getitem__, matches.T),
+    )
 
 
 def print_recalls(rows: Mapping[str, Metrics]) -> None:

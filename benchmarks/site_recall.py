@@ -12,18 +12,16 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from benchmarks.data import site_posts
-from benchmarks.recall_table import print_recalls
+from benchmarks.recall_table import both_ways, print_recalls
 from benchmarks.stock import Stock
-from corpus.media import decode
 from corpus.posts import current_posts
 from corpus.settings import Settings, load_settings
 from corpus.workspace import Workspace
 from modeling.engine import Floats
 from modeling.items import rows_of
-from modeling.metrics import Metrics, recall
+from modeling.metrics import Metrics
 from modeling.model import Model
 from modeling.pairs import Pairs, Splits
 from modeling.scoring import Fusion
@@ -101,18 +99,10 @@ def leaving_one_site_out(model: Model, pairs: Pairs, matches: Any, sites: Any) -
 def plain_index(posts: list[dict[str, Any]], backbone: Backbone) -> Metrics:
     stock = Stock(backbone)
     files = [[path.read_bytes() for path in post["images"]] for post in posts]
-    distinct = list(dict.fromkeys(data for own in files for data in own))
+    distinct = {path.read_bytes(): path for post in posts for path in post["images"]}
     texts = stock.texts([f"{post['title']} {post['text']}" for post in posts])
-    images = stock.images([decode(data) for data in distinct])
+    images = stock.files(list(distinct.values()))
     return both_ways(texts @ images.T, [[data in own for data in distinct] for own in files])
-
-
-def both_ways(scores: Floats, is_match: Any) -> Metrics:
-    matches = sparse.csr_array(is_match)
-    return Metrics(
-        text_to_image=recall(scores.__getitem__, matches),
-        image_to_text=recall(scores.T.__getitem__, matches.T),
-    )
 
 
 if __name__ == "__main__":

@@ -11,6 +11,16 @@ from scrapy.http import Response
 from scrapy.linkextractors import LinkExtractor
 from scrapy.spiders import CrawlSpider, Rule
 
+SETTINGS = {
+    "DOWNLOAD_DELAY": 0,
+    "CONCURRENT_REQUESTS_PER_DOMAIN": 16,
+    "LOG_LEVEL": "ERROR",
+    # These would open ports, or fetch the public suffix list.
+    "TELNETCONSOLE_ENABLED": False,
+    "REMOTE_CONTROL_ENABLED": False,
+    "COOKIES_ENABLED": False,
+}
+
 
 def stock_extraction(html: str, url: str) -> Any:
     return trafilatura.bare_extraction(html, url=url, with_metadata=True, include_images=True)
@@ -31,18 +41,7 @@ class StockSpider(CrawlSpider):
 
 
 def main(url: str, output: str) -> None:
-    process = AsyncCrawlerProcess(
-        {
-            "FEEDS": {output: {"format": "jsonlines"}},
-            "DOWNLOAD_DELAY": 0,
-            "CONCURRENT_REQUESTS_PER_DOMAIN": 16,
-            "LOG_LEVEL": "ERROR",
-            # These would open ports, or fetch the public suffix list.
-            "TELNETCONSOLE_ENABLED": False,
-            "REMOTE_CONTROL_ENABLED": False,
-            "COOKIES_ENABLED": False,
-        }
-    )
+    process = AsyncCrawlerProcess(SETTINGS | {"FEEDS": {output: {"format": "jsonlines"}}})
     process.crawl(StockSpider, start_urls=[url], allowed_domains=[urlsplit(url).hostname])
     process.start()
 

@@ -1,44 +1,47 @@
-"""Three real sites on loopback: how long one `tuwen run` takes, and a second run."""
+"""From the URLs of three real sites to an index, beside a stock script; and a second run.
 
-import time
-from contextlib import ExitStack
+python -m benchmarks.whole_run [PYTHON_WITH_AUTOFAISS]
+"""
+
+import json
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
-from benchmarks.command import tuwen
-from benchmarks.data import data_set, site_posts
+from benchmarks import costs
+from benchmarks.command import TUWEN, tuwen
+from benchmarks.data import served_sites
 from corpus.digests import sha256
-from tuwen.demo.server import serving
+from corpus.settings import load_settings
+from modeling.encoder import tuned_folder
+from modeling.weights import backbone_folder, find_backbone
 
 
-def main() -> None:
-    with ExitStack() as stack:
-        sites = sorted({post["site"] for post in site_posts()})
-        urls = {site: stack.enter_context(serving(data_set("sites") / site)) for site in sites}
-        workspace = stack.enter_context(TemporaryDirectory())
-        first = timed("run", "run", *urls.values(), "-w", workspace)
-        print(
-            "  "
-            + ", ".join(f"{name} {step['seconds']:.0f} s" for name, step in first["steps"].items())
-        )
+def main(peer: str | None = None) -> None:
+    settings = load_settings().backbone
+    backbone_folder(find_backbone(settings))  # these two are done once on each machine
+    tuned_folder(find_backbone(settings), settings.engine)
+    with served_sites() as urls, TemporaryDirectory() as workspace:
+        command = *TUWEN, "run", *urls, "-w", workspace, "--json"
+        ours, outcome = costs.run(*command)
+        steps = {
+            name: round(step["seconds"]) for name, step in json.loads(outcome)["steps"].items()
+        }
+        status = tuwen("status", "-w", workspace)
+        print(f"tuwen: {ours}; {status['posts']} posts, {status['images']} images; {steps}")
         before = checksums(workspace)
-        second = timed("the same run again", "run", *urls.values(), "-w", workspace)
-        made = sum(step["made"] for step in second["steps"].values())
-        print(f"  made {made} units; changed {len(before - checksums(workspace))} files")
-        status = timed("status", "status", "-w", workspace)
+        again, outcome = costs.run(*command)
+        made = sum(step["made"] for step in json.loads(outcome)["steps"].values())
+        changed = len(before - checksums(workspace))
         print(
-            f"  {status['indexed_posts']} posts and {status['indexed_images']} images are indexed"
+            f"the same run again: {again}; made {made} units, changed {changed} files", flush=True
         )
-        print(f"  {len(status['held'])} images are held")
-        timed("search by text", "search", "运动会 合影", "-w", workspace)
-
-
-def timed(label: str, *arguments: object) -> Any:
-    start = time.perf_counter()
-    document = tuwen(*arguments)
-    print(f"{label}: {time.perf_counter() - start:.1f} s")
-    return document
+        if peer:
+            with TemporaryDirectory() as folder:
+                stock = sys.executable, "-m", "benchmarks.stock_run", folder, peer, *urls
+                theirs, summary = costs.run(*stock)
+            print(f"stock: {theirs}; {summary.decode().strip()}")
+            print(f"tuwen is {theirs.seconds / ours.seconds:.2f} times as fast")
 
 
 def checksums(folder: str) -> set[tuple[Path, str]]:
@@ -46,4 +49,4 @@ def checksums(folder: str) -> set[tuple[Path, str]]:
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])
