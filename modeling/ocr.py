@@ -103,7 +103,7 @@ def load_reader(weights: OcrWeights, threads: int) -> Reader:
 
 
 def _box(corners: NDArray[Any], image: Image.Image) -> NDArray[Any]:
-    return np.append(corners.min(axis=0), corners.max(axis=0)) / (image.size * 2)
+    return np.asarray(np.append(corners.min(axis=0), corners.max(axis=0)) / (image.size * 2))
 
 
 @contextmanager
