@@ -20,6 +20,9 @@ distributed:
     pre-spawn-environ:
       MALLOC_TRIM_THRESHOLD_: null  # giving memory back at once slows inference
   admin:
+    tick:
+      interval: 1s
     system-monitor:
+      interval: 10s
       gil:
         enabled: false

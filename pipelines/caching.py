@@ -10,7 +10,7 @@ from pipelines.runner import Runner
 from pipelines.tasks import FallibleTask
 
 MIN_CHUNK, MAX_CHUNK = 8, 256
-CHUNKS_PER_WORKER = 8
+CHUNKS_PER_WORKER = 16
 # The keys of one round are in memory. Each round lists the cache, so there must be few.
 MIN_HOMES_PER_ROUND, MAX_ROUNDS = 32, 64
 

@@ -31,6 +31,9 @@ CLIENT_CONFIG = {"distributed.admin.large-graph-warning-threshold": "1TB"}
 LOCAL_CONFIG = {
     # Dask's default also has malloc give memory back at once, which slows inference.
     "distributed.nanny.pre-spawn-environ": {"OMP_NUM_THREADS": 1, "OPENBLAS_NUM_THREADS": 1},
+    # Dask's watch on itself, in five event loops, would take some percent of a small machine.
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "1m",
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.scheduler.http.routes": [],
