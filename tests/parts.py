@@ -239,10 +239,10 @@ def command(*arguments, flags=()):
     return [sys.executable, "-m", "tuwen", *map(str, arguments), *options]
 
 
-def tuwen(*arguments, flags=(), code=0, env=None):
+def tuwen(*arguments, flags=(), code=0, env=None, under=()):
     """Run the command in a process of its own, and check its exit code."""
     done = subprocess.run(
-        command(*arguments, flags=flags),
+        [*under, *command(*arguments, flags=flags)],
         capture_output=True,
         text=True,
         env=os.environ | (env or {}),

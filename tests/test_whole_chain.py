@@ -1,7 +1,9 @@
 """The demo site through the command line, with the real backbone and real OCR."""
 
 import json
+import os
 import re
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,10 +13,13 @@ from PIL import Image
 from corpus.digests import sha256
 from corpus.settings import BackboneSettings
 from modeling.weights import find_backbone
+from tests.guard.system_calls import outside_contacts, tracing
 from tests.parts import Site, checksums, free_port, tuwen, tuwen_json
 from tuwen.demo.server import SITE
 
 GUARD = Path(__file__).parent / "guard"
+HAS_STRACE = bool(shutil.which("strace"))
+needs_strace = pytest.mark.skipif(not HAS_STRACE, reason="needs strace")
 SEARCHES = {
     "戴红围巾的雪人": "snowman-1.jpg",
     "a giant panda": "panda-visit-1.jpg",
@@ -25,7 +30,6 @@ SEARCHES = {
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory, ocr_folder):
-
     find_backbone(BackboneSettings())  # the one download, before the guard goes up
     folder = tmp_path_factory.mktemp("chain")
     env = {
@@ -34,11 +38,13 @@ def demo(tmp_path_factory, ocr_folder):
         "GUARD_LOG": str(folder / "strays"),
     }
     arguments = ("demo", "-w", folder / "workspace", "--port", free_port())
+    trace = folder / "trace"
     return SimpleNamespace(
+        trace=trace,
         workspace=folder / "workspace",
         env=env,
         arguments=arguments,
-        output=tuwen(*arguments, env=env),
+        output=tuwen(*arguments, env=env, under=tracing(trace) if HAS_STRACE else ()),
     )
 
 
@@ -85,10 +91,32 @@ def test_no_python_code_reached_past_loopback(demo):
     assert not Path(demo.env["GUARD_LOG"]).exists()
 
 
-def test_without_ocr_weights_the_demo_goes_on_and_says_so(workspace, tiny_flags, tmp_path):
+@needs_strace
+def test_no_native_code_did_either(demo):
+    assert f"htons({demo.arguments[-1]})" in demo.trace.read_text()
+    assert outside_contacts(demo.trace) == set()
+
+
+@pytest.fixture(scope="module")
+def without_ocr(tmp_path_factory, tiny_flags, s3_bucket):
+    """The demo on S3, with a hub that has nothing."""
+    folder = tmp_path_factory.mktemp("no-ocr")
     with Site() as hub:
-        env = {"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": str(tmp_path / "hub")}
-        flags = [*tiny_flags, "ocr.enabled=true"]
-        done = tuwen("demo", "-w", workspace.location, "--port", free_port(), flags=flags, env=env)
-    assert "OCR was not run" in done.stdout
-    assert "60 and 60 are searchable" in done.stdout
+        done = tuwen(
+            *("demo", "-w", f"{s3_bucket}/demo", "--port", free_port()),
+            flags=[*tiny_flags, "ocr.enabled=true"],
+            env={"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": str(folder / "hub")},
+            under=tracing(folder / "trace") if HAS_STRACE else (),
+        )
+    return SimpleNamespace(output=done.stdout, hub=hub.url, trace=folder / "trace")
+
+
+def test_without_ocr_weights_the_demo_goes_on_and_says_so(without_ocr):
+    assert "OCR was not run" in without_ocr.output
+    assert "60 and 60 are searchable" in without_ocr.output
+
+
+@needs_strace
+def test_besides_its_site_a_run_connects_only_to_the_hub_and_the_store(without_ocr):
+    contacts = {f"http://{address}" for address in outside_contacts(without_ocr.trace)}
+    assert contacts == {without_ocr.hub, os.environ["AWS_ENDPOINT_URL"]}
