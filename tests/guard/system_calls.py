@@ -1,4 +1,4 @@
-"""What a command's processes do with sockets, as strace sees it. No native code escapes that."""
+"""What a command's processes do with sockets, as strace sees it, in native code too."""
 
 import re
 from collections import defaultdict
@@ -10,7 +10,7 @@ LOOPBACK = {"127.0.0.1", "::1"}
 
 def tracing(log):
     """The words to put before the command. With seccomp, no other call is slowed."""
-    options = f"--follow-forks --seccomp-bpf --trace={CALLS} --string-limit=0 --signal=none"
+    options = f"--follow-forks --seccomp-bpf --trace={CALLS} --signal=none"
     return ["strace", *options.split(), f"--output={log}"]
 
 
@@ -18,7 +18,7 @@ def outside_contacts(log):
     """Each `host:port` that it sent to, its own aside, or was bound to beyond loopback."""
     addresses = defaultdict(set)
     for line in log.read_text().splitlines():
-        is_own = re.search("bind|getsockname", line.partition("{")[0])
+        is_own = re.match(r"\d+ +(<\.\.\. )?(bind|getsockname)", line)
         addresses[bool(is_own)].update(ADDRESS.findall(line))
     own = {(port, host) for port, host in addresses[True] if host in LOOPBACK}
     return {f"{host}:{port}" for port, host in (addresses[True] | addresses[False]) - own}
