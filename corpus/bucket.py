@@ -47,11 +47,14 @@ class Bucket:
             except RefusedError as error:
                 if error.code == "InvalidRange":
                     return b""
-                if error.code != "NoSuchKey":
+                # A policy that lets us list only a prefix turns NoSuchKey into AccessDenied.
+                if error.code not in ("NoSuchKey", "AccessDenied"):
                     raise
                 # What is missing gets repaired or made again, so one answer is not enough.
-                if self._listed_size(path) is None:
+                if self.size(path) is None:
                     raise FileNotFoundError(path) from None
+                if error.code == "AccessDenied":
+                    raise
                 raise PassingError(
                     f"{self._s3.endpoint} lists a file that it cannot find"
                 ) from None
@@ -60,7 +63,11 @@ class Bucket:
         return b"" if start == end else self._s3.outlast(attempt)
 
     def size(self, path: str) -> int | None:
-        return self._s3.outlast(partial(self._listed_size, path))
+        """Not HEAD, whose 404 has no body to tell a missing file from a missing bucket."""
+        key = self._prefix + path
+        pages = self._pages(Prefix=key, MaxKeys=1)  # one may be empty, and yet not the last
+        found = next(filter(None, (page.get("Contents") for page in pages)), ())
+        return next((entry["Size"] for entry in found if entry["Key"] == key), None)
 
     def list(self, folder: str) -> list[str]:
         prefix = self._inside(folder)
@@ -81,7 +88,8 @@ class Bucket:
         def attempt(keys: tuple[dict[str, str], ...]) -> None:
             answer = self._s3.ask("delete_objects", Delete={"Objects": keys, "Quiet": True})
             for error in answer.get("Errors", ()):
-                raise self._s3.fault(error, 200)
+                if error.get("Code") != "NoSuchKey":
+                    raise self._s3.fault(error, 200)
 
         keys = ({"Key": self._prefix + path} for path in paths)
         while some := tuple(islice(keys, DELETES_AT_ONCE)):
@@ -103,7 +111,7 @@ class Bucket:
             except RefusedError as error:
                 if error.code != "PreconditionFailed":
                     raise
-                if attempts == 1 or self._listed_size(path) is None:
+                if attempts == 1 or self.size(path) is None:
                     return False
                 found = self._s3.ask("head_object", Key=key)["Metadata"]
                 return mark["put"] in found.values()
@@ -128,12 +136,6 @@ class Bucket:
                 self._s3.outlast(partial(ask, "abort_multipart_upload"))
             raise
 
-    def _listed_size(self, path: str) -> int | None:
-        """Not HEAD, whose 404 has no body to tell a missing file from a missing bucket."""
-        key = self._prefix + path
-        found = self._page(Prefix=key, MaxKeys=1).get("Contents", ())
-        return next((entry["Size"] for entry in found if entry["Key"] == key), None)
-
     def _page(self, **query: object) -> dict[str, Any]:
         """SeaweedFS lists nothing for some seconds after a restart, while its reads fail.
 
@@ -146,7 +148,7 @@ class Bucket:
             self._s3.ask("get_object", Key=f"{self._prefix}.absent")
         return self._s3.ask("list_objects_v2", **query)
 
-    def _pages(self, **query: str) -> Iterator[dict[str, Any]]:
+    def _pages(self, **query: object) -> Iterator[dict[str, Any]]:
         while True:
             yield (page := self._s3.outlast(partial(self._page, **query)))
             if not page["IsTruncated"]:

@@ -1,5 +1,7 @@
 """A process's connection to S3: its credentials, and what each kind of failure means."""
 
+import base64
+import hashlib
 import logging
 import os
 import threading
@@ -14,6 +16,7 @@ import botocore.session
 from botocore import exceptions
 from botocore.config import Config
 from botocore.parsers import ResponseParserError
+from urllib3.exceptions import SSLError
 
 from corpus.errors import InputError
 from corpus.outages import Answer, Outages, PassingError
@@ -28,7 +31,11 @@ CONFIG = Config(
     response_checksum_validation="when_required",
 )
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
-BUSY = {"SlowDown", "TooManyRequests", "Throttling", "RequestTimeout", "ConditionalRequestConflict"}
+BUSY = {
+    *("SlowDown", "TooManyRequests", "RequestTimeout", "ServiceUnavailable"),
+    *("Throttling", "ThrottlingException", "KMS.ThrottlingException"),
+    *("ConditionalRequestConflict", "OperationAborted"),
+}
 BROKEN_OFF = {"InternalError", "IncompleteBody", "BadDigest", "XAmzContentSHA256Mismatch"}
 # A store that is starting may not have loaded these yet.
 NOT_LOADED = {"NoSuchBucket", "InvalidAccessKeyId"}
@@ -47,7 +54,10 @@ TRANSPORT = (
     (exceptions.ProxyConnectionError, "cannot be reached through the proxy"),
     ((exceptions.ConnectTimeoutError, exceptions.ReadTimeoutError), "does not answer in time"),
     (exceptions.ConnectionError, "cannot be reached"),
-    ((exceptions.HTTPClientError, exceptions.IncompleteReadError), "broke off the connection"),
+    (
+        (exceptions.HTTPClientError, exceptions.IncompleteReadError, SSLError),
+        "broke off the connection",
+    ),
     (ResponseParserError, "does not answer as S3 does"),
     (exceptions.CredentialRetrievalError, "needs credentials that could not be renewed"),
 )
@@ -71,6 +81,7 @@ class Connection:
     def __init__(self, bucket: str) -> None:
         logging.getLogger("botocore").setLevel(logging.ERROR)  # below that, it logs tokens
         self._client, attempts = _client()
+        self._client.meta.events.register("before-sign.s3.DeleteObjects", _add_md5)
         self._bucket = bucket
         self.endpoint: str = self._client.meta.endpoint_url
         self.outages = Outages(f"s3://{bucket}", attempts)
@@ -105,7 +116,8 @@ class Connection:
                 answer["Body"] = answer["Body"].read()
         except exceptions.ClientError as error:
             raise self.fault(error.response["Error"], _status(error.response)) from None
-        except (exceptions.BotoCoreError, ResponseParserError) as error:
+        # botocore lets urllib3's error through when TLS fails in the middle of a body.
+        except (exceptions.BotoCoreError, ResponseParserError, SSLError) as error:
             for kind, fault in TRANSPORT:
                 if isinstance(error, kind):
                     raise PassingError(f"{self.endpoint} {fault}") from None
@@ -165,6 +177,12 @@ def _client() -> tuple[Any, int | None]:
     if urlsplit(endpoint).hostname in LOOPBACK:  # a proxy that is set for crawling cannot reach it
         client = session.create_client("s3", config=CONFIG.merge(Config(proxies={})))
     return client, attempts
+
+
+def _add_md5(request: Any, **_: object) -> None:
+    """botocore sends only a CRC32, and stores that do not know it insist on this."""
+    checksum = hashlib.md5(request.body, usedforsecurity=False).digest()
+    request.headers["Content-MD5"] = base64.b64encode(checksum).decode()
 
 
 def _status(response: dict[str, Any]) -> int:

@@ -24,6 +24,7 @@ class StoreProxy:
         self.requests = []
         self.fault = lambda method, path: None
         self.seconds_ahead = 0
+        self.last_headers = {}
         proxy = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -33,6 +34,7 @@ class StoreProxy:
             def relay(self):
                 sent = self.rfile.read(int(self.headers["Content-Length"] or 0))
                 proxy.requests.append((self.command, unquote(self.path)))
+                proxy.last_headers = self.headers
                 fault = proxy.fault(self.command, unquote(self.path))
                 self.close_connection = fault in ("reset", "lost", "cut")
                 if isinstance(fault, tuple):

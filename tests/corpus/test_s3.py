@@ -7,6 +7,8 @@ import time
 from pathlib import Path
 
 import pytest
+from botocore.response import StreamingBody
+from urllib3.exceptions import SSLError
 
 from corpus import bucket, outages, progress, store, units
 from corpus.claims import Holding, living_claims
@@ -28,6 +30,8 @@ PASSING = [
     error(500, "InternalError"),
     error(503, "SlowDown"),
     error(409, "ConditionalRequestConflict"),
+    error(409, "OperationAborted"),
+    error(400, "ThrottlingException"),
     error(404, "NoSuchBucket"),
     error(403, "InvalidAccessKeyId"),
     (502, b"<html>Bad Gateway</html>"),
@@ -40,6 +44,7 @@ def proxy(s3_bucket, monkeypatch, tmp_path):
     monkeypatch.setattr(outages, "FIRST_PAUSE", 0.001)
     monkeypatch.setattr(outages, "LONGEST_PAUSE", 0.02)
     monkeypatch.setattr(outages, "BRIEF", 0.2)
+    monkeypatch.setattr(outages, "PATIENCE", 30)
     for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
         monkeypatch.setenv(name, str(tmp_path / name))
     with StoreProxy(os.environ["AWS_ENDPOINT_URL"]) as proxy:
@@ -102,6 +107,52 @@ def test_a_store_that_lists_nothing_while_it_starts_is_not_believed(proxy, remot
     for ask in (remote.batches.committed, lambda: "one" in remote.batches):
         proxy.requests.clear()
         assert ask()
+
+
+def test_an_empty_page_of_a_listing_need_not_be_the_last(proxy, remote):
+    def page(inside):
+        return 200, f"<ListBucketResult>{inside}</ListBucketResult>".encode()
+
+    key = remote.store.url("a/b").split("/", 3)[3]
+    empty = page("<IsTruncated>true</IsTruncated><NextContinuationToken>0</NextContinuationToken>")
+    last = page(
+        f"<IsTruncated>false</IsTruncated><Contents><Key>{key}</Key><Size>1</Size></Contents>"
+    )
+    proxy.fault = lambda _, path: last if "continuation-token=0" in path else empty
+    assert (remote.store.size("a/b"), remote.store.list("a")) == (1, ["b"])
+
+
+def test_a_read_that_is_denied_is_absence_only_if_a_listing_agrees(proxy, remote):
+    remote.store.put("secret", b"")
+    proxy.fault = lambda _, path: None if "list-type" in path else error(403, "AccessDenied")
+    with pytest.raises(FileNotFoundError):
+        remote.store.read("absent")
+    with pytest.raises(WorkspaceError, match="AccessDenied"):
+        remote.store.read("secret")
+
+
+def test_a_deletion_carries_an_md5_and_heeds_each_keys_error(proxy, remote):
+    def per_key(code):
+        return 200, b"<DeleteResult>" + error(200, code)[1] + b"</DeleteResult>"
+
+    left = proxy.fail(*map(per_key, ["ServiceUnavailable", "InternalError", "NoSuchKey"]))
+    remote.store.delete("a")
+    assert (left, len(proxy.last_headers["Content-MD5"])) == ([], 24)
+    proxy.fail(per_key("AccessDenied"))
+    with pytest.raises(WorkspaceError, match="AccessDenied"):
+        remote.store.delete("a")
+
+
+def test_tls_that_fails_within_a_body_is_outlasted(remote, monkeypatch):
+    remote.store.put("a", b"whole")
+    read = StreamingBody.read
+
+    def fail_once(_):
+        monkeypatch.setattr(StreamingBody, "read", read)
+        raise SSLError("decryption failed or bad record mac")
+
+    monkeypatch.setattr(StreamingBody, "read", fail_once)
+    assert remote.store.read("a") == b"whole"
 
 
 def test_an_outage_is_noted_once_and_ends_in_an_error_that_deletes_nothing(
