@@ -54,11 +54,16 @@ class Claim(Document):
         return f"process {self.pid} on {self.host}"
 
 
+def start_time(process: psutil.Process) -> float:
+    """Counted from the boot, since psutil's own moves whenever the clock is set."""
+    return float(process.create_time() - psutil.boot_time())
+
+
 def is_running(pid: int, started: float) -> bool:
     """The start time tells a process from a later one with its number."""
     try:
         process = psutil.Process(pid)
-        is_same = abs(process.create_time() - started) < 1
+        is_same = abs(start_time(process) - started) < 1
         return bool(is_same and process.status() != psutil.STATUS_ZOMBIE)
     except psutil.NoSuchProcess:
         return False
@@ -92,7 +97,7 @@ class Holding:
             host=socket.gethostname(),
             machine=_machine(),
             pid=os.getpid(),
-            started=psutil.Process().create_time(),
+            started=start_time(psutil.Process()),
             seconds=self._seconds,
             snapshot=self._snapshot,
         )

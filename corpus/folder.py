@@ -1,5 +1,7 @@
 """A workspace's files in a folder."""
 
+import errno
+import math
 import os
 import shutil
 import time
@@ -22,6 +24,9 @@ class Folder:
 
     def now(self) -> float:
         return time.time()
+
+    def steady_seconds(self) -> float:
+        return math.inf
 
     def read(self, path: str, start: int, end: int | None) -> bytes:
         try:
@@ -68,9 +73,21 @@ class Folder:
                 stream.write(data)
                 stream.flush()
                 os.fsync(stream.fileno())
-            os.link(draft, file)
-        except FileExistsError:
-            return False
+            return _link(draft, file)
         finally:
             draft.unlink(missing_ok=True)
-        return True
+
+
+def _link(draft: Path, file: Path) -> bool:
+    try:
+        os.link(draft, file)
+    except FileExistsError:
+        return draft.stat().st_nlink > 1  # NFS repeats a request whose answer was lost
+    except OSError as error:
+        if error.errno in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
+            raise OSError(
+                "its file system has no hard links, as exFAT and many network shares have none; "
+                "keep the workspace on another, or on S3"
+            ) from None
+        raise
+    return True

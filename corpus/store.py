@@ -1,6 +1,5 @@
 """A folder or an S3 prefix, reduced to read, list, delete, and put a whole file if absent."""
 
-import math
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -55,8 +54,7 @@ class Store:
 
     def age(self, file: Stored) -> float:
         """By the store's clock. Time in which we could not reach the store does not count."""
-        steady = math.inf if isinstance(self._files, Folder) else self._files.steady_seconds()
-        return min(self._files.now() - file.modified, steady)
+        return min(self._files.now() - file.modified, self._files.steady_seconds())
 
     def map(self, ask: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """As `map`, but on S3, where each request is a wait, it works a few items ahead."""

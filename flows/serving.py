@@ -11,7 +11,7 @@ import psutil
 from prefect.logging import get_run_logger
 
 from corpus import progress
-from corpus.claims import is_running
+from corpus.claims import is_running, start_time
 
 SCHEDULER = "TUWEN_SCHEDULER"
 
@@ -22,7 +22,7 @@ class RunLog(progress.Watcher):
 
 
 def announce_scheduler() -> None:
-    os.environ[SCHEDULER] = f"{os.getpid()} {psutil.Process().create_time()}"
+    os.environ[SCHEDULER] = f"{os.getpid()} {start_time(psutil.Process())}"
 
 
 @contextmanager

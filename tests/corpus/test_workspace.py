@@ -1,4 +1,6 @@
+import errno
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -7,10 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count, takewhile
 from pathlib import Path
 
+import psutil
 import pytest
 
+from corpus.claims import living_claims
 from corpus.errors import BusyError, InputError, WorkspaceError
-from corpus.lease import lease
+from corpus.lease import LEASES, lease
 from corpus.store import Store
 from corpus.units import Units
 from corpus.workspace import Workspace, Writer
@@ -30,6 +34,21 @@ def test_one_of_many_racing_puts_wins_whole(tmp_path):
         won = list(pool.map(lambda n: store.put("x", bytes([n]) * 100_000), range(8)))
     assert won.count(True) == 1
     assert store.read("x") == bytes([won.index(True)]) * 100_000
+    assert [path.name for path in tmp_path.iterdir()] == ["x"]
+
+
+def test_a_link_that_the_file_system_repeats_has_won_and_one_that_it_lacks_is_explained(
+    tmp_path, monkeypatch
+):
+    def refuse(*_):
+        raise OSError(errno.EPERM, "Operation not permitted")
+
+    store, link = Store(str(tmp_path)), os.link
+    monkeypatch.setattr(os, "link", lambda *paths: link(*paths) or link(*paths))
+    assert (store.put("x", b"first"), store.put("x", b"second")) == (True, False)
+    monkeypatch.setattr(os, "link", refuse)
+    with pytest.raises(WorkspaceError, match="no hard links"):
+        store.put("y", b"")
     assert [path.name for path in tmp_path.iterdir()] == ["x"]
 
 
@@ -139,6 +158,13 @@ def test_a_lease_is_renewed_while_it_is_held(workspace):
         time.sleep(2)
         with pytest.raises(WorkspaceError), lease(workspace.store):
             pass
+
+
+def test_setting_the_clock_ends_no_lease(workspace, monkeypatch):
+    with lease(workspace.store) as owner:
+        booted = psutil.boot_time() + 5
+        monkeypatch.setattr(psutil._psplatform, "boot_time", lambda: booted)
+        assert [claim.owner for claim in living_claims(workspace.store, LEASES)] == [owner]
 
 
 def test_a_folder_of_other_files_is_left_alone(tmp_path):
