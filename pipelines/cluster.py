@@ -5,6 +5,7 @@ every interface and hangs when a worker dies.
 """
 
 import logging
+import os
 import signal
 import time
 import uuid
@@ -126,7 +127,7 @@ def local_cluster(workers: int, patience: float, in_this_process: bool) -> Itera
     with ExitStack() as stack:
         stack.enter_context(_as_a_client())
         stack.enter_context(dask.config.set(LOCAL_CONFIG | credentials))
-        with _interrupts_held():
+        with _interrupts_held(), _variables_kept():
             local = stack.enter_context(
                 LocalCluster(
                     n_workers=workers,
@@ -161,6 +162,17 @@ def _interrupts_held() -> Iterator[None]:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextmanager
+def _variables_kept() -> Iterator[None]:
+    """Dask sets its workers' variables in our process, where they would hold faiss to one core."""
+    before = set(os.environ)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before:
+            del os.environ[name]
 
 
 def dask_setup(_: object) -> None:

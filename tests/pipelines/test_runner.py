@@ -8,7 +8,8 @@ import pytest
 from distributed import Client, LocalCluster, Security
 
 from corpus.crashes import noted_crashes
-from corpus.errors import CrashError, InputError, TuwenError
+from corpus.errors import CrashError, InputError, TuwenError, WorkspaceError
+from corpus.s3 import RefusedError
 from corpus.settings import BeamSettings
 from corpus.units import Units
 from modeling.source import source_identity
@@ -17,6 +18,9 @@ from pipelines.job import perform
 from pipelines.runner import Runner
 from pipelines.tasks import FallibleTask, Task
 from tests.parts import free_port
+
+THREADS = "OPENBLAS_NUM_THREADS"
+OWN_THREADS = os.getenv(THREADS)
 
 
 @dataclass(frozen=True)
@@ -31,11 +35,15 @@ class Chore(Task):
     def run(self, threads):
         if self.name == "refuses":
             raise InputError("no, thanks")
+        if self.name == "is denied":
+            raise WorkspaceError("cannot write") from RefusedError("denied", "AccessDenied")
         if self.name == "dies once" and self.units.store.put("died", b""):
             os.kill(os.getpid(), 9)
         time.sleep(0.2)
         if self.name != "shirks":
-            self.units.commit(self.name, {}, {"pid": os.getpid()})
+            self.units.commit(
+                self.name, {}, {"pid": os.getpid()}, details={"threads": os.getenv(THREADS)}
+            )
 
 
 @dataclass(frozen=True)
@@ -87,6 +95,13 @@ def test_work_is_shared_between_processes_that_listen_on_loopback_only(runner, w
     assert {c.laddr.ip for c in connections if c.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
 
 
+def test_the_workers_limit_on_threads_is_not_left_in_this_process(runner, workspace):
+    tasks = chores(workspace, 1, 2)
+    runner.run("chores", tasks)
+    assert tasks[0].units["1"].manifest.details["threads"] == (OWN_THREADS or "1")
+    assert os.getenv(THREADS) == OWN_THREADS
+
+
 def test_the_cluster_takes_no_work_without_its_key(runner, workspace):
     runner.run("chores", chores(workspace, 1, 2))
     with pytest.raises(OSError, match=r"(?i)certificate"):
@@ -103,6 +118,8 @@ def test_a_workers_death_is_survived(runner, workspace):
 def test_a_tasks_error_arrives_as_it_was_raised(runner, workspace):
     with pytest.raises(InputError, match=r"^no, thanks$"):
         runner.run("chores", chores(workspace, 1, "refuses"))
+    with pytest.raises(WorkspaceError, match=r"^cannot write$"):
+        runner.run("chores", chores(workspace, 1, "is denied"))
 
 
 def test_a_unit_that_was_not_committed_is_noticed(runner, workspace):
