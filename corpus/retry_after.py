@@ -2,13 +2,14 @@
 
 import time
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
+from email.utils import mktime_tz, parsedate_tz
 
 
 def seconds_in(retry_after: str | None) -> float | None:
-    """It is a number of seconds, or a date."""
+    """It is a number of seconds, or a date, which is in GMT even if it names no zone."""
     if retry_after and retry_after.strip().isdecimal():
         return float(retry_after)
     with suppress(ValueError, OverflowError):
-        return parsedate_to_datetime(retry_after or "").timestamp() - time.time()
+        if moment := parsedate_tz(retry_after):
+            return mktime_tz(moment) - time.time()
     return None

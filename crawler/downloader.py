@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from contextlib import suppress
 from typing import NamedTuple
 
 from scrapy import Request
@@ -13,7 +14,7 @@ from corpus.addresses import BAD_CERTIFICATE, is_loopback
 from corpus.settings import CrawlSettings, Source
 from crawler.cookies import read_cookies
 from crawler.failures import LimitError, OutageError
-from crawler.pace import POLITE_DELAY, UNDELAYED_CONCURRENCY, Pace
+from crawler.pace import POLITE_DELAY, UNDELAYED_CONCURRENCY, OutOfTimeError, Pace
 from crawler.resolver import GuardedResolver
 from crawler.scope import Scope
 from crawler.urls import host_of, site_of
@@ -47,7 +48,7 @@ def scrapy_settings(settings: CrawlSettings) -> dict[str, object]:
         "USER_AGENT": settings.user_agent,
         "DEFAULT_REQUEST_HEADERS": {"Accept": "*/*", "Accept-Language": "zh-CN,zh;q=0.9,en;q=0.8"},
         "DOWNLOAD_TIMEOUT": settings.timeout,
-        "DOWNLOAD_WARNSIZE": 0,
+        "COMPRESSION_MAX_ENCODINGS": 3,  # a proxy may pack what is packed already
         "DOWNLOAD_DELAY": 0,
         "CONCURRENT_REQUESTS_PER_DOMAIN": UNDELAYED_CONCURRENCY,
         "RESPONSE_MAX_ACTIVE_SIZE": 0,  # the walk's windows bound what is in memory
@@ -84,12 +85,15 @@ class Downloader:
         return pace
 
     async def download(self, url: str, headers: dict[str, str], wanted: Wanted) -> Response:
-        for _ in range(ATTEMPTS - 1):
-            try:
-                return await self._attempt(url, headers, wanted)
-            except OutageError:
-                continue
-        return await self._attempt(url, headers, wanted)
+        try:
+            for _ in range(ATTEMPTS - 1):
+                with suppress(OutageError):
+                    return await self._attempt(url, headers, wanted)
+            return await self._attempt(url, headers, wanted)
+        except OutOfTimeError as pause:
+            if self._scope.is_on_site(url):
+                raise
+            raise OutageError(str(pause)) from None  # an image's host must not end the crawl
 
     async def _attempt(self, url: str, headers: dict[str, str], wanted: Wanted) -> Response:
         meta: dict[str, object] = {

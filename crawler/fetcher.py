@@ -2,10 +2,12 @@
 
 import asyncio
 import math
+import re
+import string
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import quote, urlsplit
 
 from protego import Protego
 from scrapy.http import Headers, Response
@@ -27,7 +29,8 @@ from crawler.failures import (
 from crawler.journal import Answer, Journal
 from crawler.limits import MAX_PAGE_BYTES, MAX_REDIRECTS
 from crawler.pace import OutOfTimeError
-from crawler.urls import absolute, canonical, is_login, site_of
+from crawler.scope import Scope
+from crawler.urls import absolute, canonical, is_login, resolve
 
 REDIRECTS = (301, 302, 303, 307, 308)
 NOT_MODIFIED = 304
@@ -36,6 +39,7 @@ MAX_RULES_BYTES = 512 << 10  # the least that RFC 9309 asks for
 WALLS = {401: "HTTP 401: it needs a login", 403: "HTTP 403: it needs a login, or refuses crawlers"}
 ROBOTS = Wanted(MAX_PAGE_BYTES)
 KEPT_HEADERS = ("Content-Type", "Location", "ETag", "Last-Modified", "Date")
+PRODUCT = re.compile(r"[\w-]+/\d[\w.]*")
 
 Permit = Callable[[str], Awaitable[bool]]
 
@@ -63,10 +67,17 @@ def validator_of(response: Response) -> Validator:
 
 class Fetcher:
     def __init__(
-        self, downloader: Downloader, user_agent: str, budget: float | None, journal: Journal | None
+        self,
+        downloader: Downloader,
+        scope: Scope,
+        user_agent: str,
+        budget: float | None,
+        journal: Journal | None,
     ) -> None:
         self._downloader = downloader
-        self._user_agent = user_agent
+        self._scope = scope
+        # Protego would take a group for any word of the comment, such as "crawler", to be ours.
+        self._robot_name = " ".join(PRODUCT.findall(user_agent)) or user_agent
         self._budget = math.inf if budget is None else budget
         self._started = time.monotonic()
         self._journal = journal
@@ -104,7 +115,7 @@ class Fetcher:
                 raise (GoneError if status in GONE and is_same_page else FetchError)(
                     f"HTTP {status}"
                 )
-            reference = location.decode(errors="replace")
+            reference = quote(location, safe=string.punctuation)  # its bytes may be GBK
             # A site that adds a session to the URL would add it for ever if it were left out.
             target = absolute(reference, errand.url)
             shown = reference.partition("?")[0]  # the rest may be a ticket
@@ -120,9 +131,7 @@ class Fetcher:
     async def _replay_or_download(self, errand: Errand) -> Response:
         request = digest(errand.url, errand.validator)
         if self._journal and errand.page and (answer := self._journal.replay(errand.page, request)):
-            kept = Headers(answer.headers, encoding="latin-1")
-            kind = responsetypes.from_args(headers=kept, url=errand.url, body=answer.body)
-            return kind(errand.url, answer.status, kept, answer.body)
+            return _response(errand.url, answer)
         if (seconds := self._seconds_left) <= 0:
             raise OutOfTimeError
         headers = errand.validator | ({"Referer": errand.referer} if errand.referer else {})
@@ -131,37 +140,48 @@ class Fetcher:
                 response = await self._downloader.download(errand.url, headers, errand.wanted)
         except TimeoutError:
             raise OutOfTimeError from None
+        answer = Answer(response.status, _kept_headers(response), response.body)
         if self._journal and errand.page and response.status < 400:
-            answer = Answer(response.status, _kept_headers(response), response.body)
             self._journal.record(errand.page, request, answer)
-        return response
+        return _response(errand.url, answer)
 
     async def _robots_allow(self, url: str) -> bool:
-        return (await self._rules_for(url)).can_fetch(url, self._user_agent)
+        return (await self._rules_for(url)).can_fetch(url, self._robot_name)
 
     async def sitemaps(self, url: str) -> list[str]:
         """Those that the site's robots.txt names, or else the usual one."""
-        return list((await self._rules_for(url)).sitemaps) or [urljoin(url, "/sitemap.xml")]
+        named = list((await self._rules_for(url)).sitemaps) or ["sitemap.xml"]
+        return list(filter(None, (resolve(name, _rules_address(url)) for name in named)))
 
     async def _rules_for(self, url: str) -> Protego:
-        address = "/".join([*url.split("/", 3)[:3], "robots.txt"])
+        address = _rules_address(url)
         if address not in self._rules:
             self._rules[address] = asyncio.create_task(self._read_rules(address))
         return await asyncio.shield(self._rules[address])
 
     async def _read_rules(self, address: str) -> Protego:
-        async def is_same_site(target: str) -> bool:
-            return site_of(target) == site_of(address)
-
         try:
-            response = await self._follow(Errand(address, is_same_site, ROBOTS))
+            response = await self._follow(Errand(address, self._scope.may_serve_files, ROBOTS))
         except OutageError as error:  # rules that cannot be read may forbid anything
             raise OutageError(f"{urlsplit(address).netloc} does not answer ({error})") from None
         except FetchError:
             return Protego.parse("")
-        rules = Protego.parse(response.body[:MAX_RULES_BYTES].decode("utf-8-sig", errors="replace"))
-        self._downloader.pace(address).slow_to(rules.crawl_delay(self._user_agent) or 0)
+        # A rule that is cut short would forbid more than it says.
+        lines = (response.body + b"\n")[:MAX_RULES_BYTES].replace(b"\r", b"\n").rpartition(b"\n")[0]
+        rules = Protego.parse(lines.decode("utf-8-sig", errors="replace"))
+        self._downloader.pace(address).obey(rules.crawl_delay(self._robot_name) or 0)
         return rules
+
+
+def _rules_address(url: str) -> str:
+    return "/".join([*url.split("/", 3)[:3], "robots.txt"])
+
+
+def _response(url: str, answer: Answer) -> Response:
+    """Unlike Scrapy's own, it is HTML despite a header such as `Content-Encoding: UTF-8`."""
+    headers = Headers(answer.headers, encoding="latin-1")
+    kind = responsetypes.from_args(headers=headers, url=url, body=answer.body)
+    return kind(url, answer.status, headers, answer.body)
 
 
 def _kept_headers(response: Response) -> dict[str, str]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from w3lib.url import parse_data_uri
 
-from corpus.addresses import is_public
 from corpus.batches import BatchWriter
 from corpus.copies import without_smaller_copies
 from corpus.digests import sha256
@@ -23,7 +22,7 @@ from crawler.limits import MAX_PDFS, MAX_POST_BYTES, MAX_POST_IMAGES
 from crawler.page import Picture
 from crawler.pdf import read_pdf
 from crawler.scope import Scope
-from crawler.urls import host_of, suffix_of
+from crawler.urls import suffix_of
 
 FILE = Wanted(MAX_BYTES)
 
@@ -73,7 +72,6 @@ class Collector:
         self._scope = scope
         self._writer = writer
         self._forgotten = forgotten
-        self._public: dict[str, bool] = {}
 
     async def collect(
         self, page_url: str, article: Article, old: Post | None, entry: Entry
@@ -152,25 +150,14 @@ class Collector:
                 return parse_data_uri(address).data, {}
             except ValueError as error:
                 raise UnreadableError(str(error)) from None
-        if not await self._permit(address):
+        permit = self._scope.may_serve_files
+        if not await permit(address):
             raise DisallowedError(
                 "it is out of bounds; sources.image_hosts can allow a private host"
             )
         response = await self._fetcher.get(
-            Errand(address, self._permit, FILE, page_url, referer=page_url, validator=validator)
+            Errand(address, permit, FILE, page_url, referer=page_url, validator=validator)
         )
         if response.status == NOT_MODIFIED:
             return None, validator
         return response.body, validator_of(response)
-
-    async def _permit(self, url: str) -> bool:
-        if self._scope.trusts(url):
-            return not self._scope.is_action(url)
-        if self._scope.is_loopback:
-            return False
-        if (host := host_of(url)) not in self._public:
-            try:
-                self._public[host] = await asyncio.to_thread(is_public, host)
-            except OSError as error:
-                raise OutageError(f"{host} cannot be looked up ({error})") from None
-        return self._public[host]

@@ -28,9 +28,14 @@ class Pace:
     def slow_to(self, delay: float) -> None:
         self._delay = max(self._delay, delay)
 
+    def obey(self, crawl_delay: float) -> None:
+        """robots.txt may ask for any delay, and one that is too long counts as a pause would."""
+        self.slow_to(crawl_delay)
+        self._pause(crawl_delay)
+
     def heed(self, status: int, retry_after: str | None) -> None:
         if (seconds := seconds_in(retry_after)) is not None:
-            self._paused_until = max(self._paused_until, time.monotonic() + seconds)
+            self._pause(seconds)
         elif status == 429:
             self.slow_to(min(MAX_BACKOFF, max(POLITE_DELAY, 2 * self._delay)))
 
@@ -43,6 +48,9 @@ class Pace:
                 await asyncio.sleep(wait)
             self._last_start = time.monotonic()
             yield
+
+    def _pause(self, seconds: float) -> None:
+        self._paused_until = max(self._paused_until, time.monotonic() + seconds)
 
     @property
     def _next_start(self) -> float:

@@ -28,7 +28,7 @@ async def preview_page(url: str, source: Source, order: Order, downloader: Downl
     workspace, url = Workspace(order.workspace), resolve(url) or url
     memory = Memory(workspace, source, order.settings, order.mask, known={})
     scope = Scope(source.model_copy(update={"urls": (url,)}))
-    fetcher = Fetcher(downloader, order.settings.user_agent, budget=None, journal=None)
+    fetcher = Fetcher(downloader, scope, order.settings.user_agent, budget=None, journal=None)
     visitor = Visitor(fetcher, scope, memory.profiles)
     visit = await visitor.visit(url, Entry())
     if (page := visit.page) is None:

@@ -1,11 +1,13 @@
 """Which URLs belong to a source."""
 
+import asyncio
 import re
 from functools import lru_cache
 
-from corpus.addresses import is_loopback
+from corpus.addresses import is_loopback, is_public
 from corpus.settings import Source
 from crawler.areas import Area, find_area
+from crawler.failures import OutageError
 from crawler.page import Page
 from crawler.urls import CACHED, host_of, is_file, is_login, resolve, site_of
 
@@ -25,9 +27,10 @@ class Scope:
     def __init__(self, source: Source, areas: Areas | None = None) -> None:
         self._source = source
         self.start_urls = list(dict.fromkeys(resolve(url) or url for url in source.urls))
-        self.is_loopback = any(is_loopback(host_of(url)) for url in self.start_urls)
+        self._is_loopback = any(is_loopback(host_of(url)) for url in self.start_urls)
         self.sites = {site_of(url) for url in self.start_urls}
         self._areas = {} if areas is None else areas
+        self._public: dict[str, bool] = {}
         self.allows = lru_cache(maxsize=CACHED)(self._allows)
 
     def mark_out(self, start_url: str, page: Page) -> None:
@@ -41,10 +44,19 @@ class Scope:
     def is_on_site(self, url: str) -> bool:
         return site_of(url) in self.sites
 
-    def trusts(self, url: str) -> bool:
-        """Whether its host may serve images although it is private."""
+    async def may_serve_files(self, url: str) -> bool:
+        """Images, PDFs and robots.txt may come from the source's hosts and from public ones."""
         named = (host.lower().removeprefix("www.") for host in self._source.image_hosts)
-        return self.is_on_site(url) or site_of(url) in named
+        if self.is_on_site(url) or site_of(url) in named:
+            return not self.is_action(url)
+        if self._is_loopback:
+            return False
+        if (host := host_of(url)) not in self._public:
+            try:
+                self._public[host] = await asyncio.to_thread(is_public, host)
+            except OSError as error:
+                raise OutageError(f"{host} cannot be looked up ({error})") from None
+        return self._public[host]
 
     def is_action(self, url: str) -> bool:
         has_cookies = self._source.cookies and self.is_on_site(url)

@@ -51,7 +51,7 @@ class SiteCrawl:
         entries = self._memory.entries
         self._journal = Journal(workspace.series(JOURNALS, source.name))
         budget = settings.budget if source.budget is None else source.budget
-        fetcher = Fetcher(downloader, settings.user_agent, budget, self._journal)
+        fetcher = Fetcher(downloader, self._scope, settings.user_agent, budget, self._journal)
         self._batches = BatchWriter(workspace.batches, known, self._publish)
         self._frontier = Frontier(entries, self._scope, forgotten, self._last.cursor)
         visitor = Visitor(fetcher, self._scope, self._memory.profiles)

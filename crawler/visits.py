@@ -17,7 +17,7 @@ from crawler.parsing import parse_page
 from crawler.profile import Profiles
 from crawler.scope import Scope
 from crawler.stand_ins import is_login_form
-from crawler.urls import canonical, resolve
+from crawler.urls import canonical
 
 PAGE = Wanted(MAX_PAGE_BYTES, only_markup=True)
 GARBLED_CHARACTERS = 40
@@ -63,8 +63,7 @@ class Visitor:
             page = self._to_page(response, entry.is_map)
             if is_start:
                 await self._learn_sessions(page, replace(errand, validator={}))
-                named = map(resolve, await self._fetcher.sitemaps(page.url))
-                page = replace(page, maps=[*filter(None, named), *page.maps])
+                page = replace(page, maps=[*await self._fetcher.sitemaps(page.url), *page.maps])
             elif not entry.is_map:  # each post of a blog names a feed of its comments
                 page = replace(page, maps=[])
         except FetchError as error:
@@ -74,14 +73,10 @@ class Visitor:
 
     def _to_page(self, response: Response, is_map: bool) -> Page:
         url = canonical(response.url)
-        if DEFAULT_CHARSET.search(response.headers.get("Content-Type") or b""):
-            response = (
-                response.replace(headers={}, encoding=None)
-                if isinstance(response, HtmlResponse)
-                else response
-            )
         if is_map or not isinstance(response, HtmlResponse):
             return parse_map(url, response.body)
+        if DEFAULT_CHARSET.search(response.headers.get("Content-Type") or b""):
+            response = response.replace(headers={}, encoding=None)
         if response.text.count("\ufffd") > max(GARBLED_CHARACTERS, len(response.body) // 200):
             raise GarbledError(f"it is not in {response.encoding}, as its server or its head says")
         page = parse_page(url, response.text, response.encoding, self._profiles)

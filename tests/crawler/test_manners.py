@@ -1,27 +1,32 @@
+import gzip
+import socket
 import ssl
 import time
 from email.utils import formatdate
+from http.server import ThreadingHTTPServer
 from itertools import chain, repeat
+from urllib.parse import quote
 
 import pytest
 import trustme
 
+from corpus.retry_after import seconds_in
 from corpus.settings import CrawlSettings, Source
 from crawler.cookies import Cookie
+from crawler.fetcher import MAX_RULES_BYTES
 from crawler.step import crawl
-from tests.crawler.test_crawl import run_crawl
+from tests.crawler.test_crawl import by_path, run_crawl
 from tests.parts import Site, article, files_holding, picture, stored_posts
 
-# To the early check, rebinding.test shows a public address; to the connection, this machine's.
+# To the early check, which gives no port, rebinding.test shows a public address.
+# Every connection is given a loopback one; spare.test has two, and the first is dead.
 STUB_RESOLVER = """
 import socket
 
-real = socket.getaddrinfo
-socket.gethostbyname = lambda name: "127.0.0.1"
-
-def getaddrinfo(host, *rest, **options):
-    name = host.decode() if isinstance(host, bytes) else host
-    return real("8.8.8.8" if name == "rebinding.test" else "127.0.0.1", *rest, **options)
+def getaddrinfo(host, port, *_, **__):
+    is_fooled = port is None and host == b"rebinding.test"
+    found = ["8.8.8.8"] if is_fooled else ["127.0.0.2"] * (host == "spare.test") + ["127.0.0.1"]
+    return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", (one, port or 0)) for one in found]
 
 socket.getaddrinfo = getaddrinfo
 """
@@ -68,6 +73,73 @@ def test_a_long_retry_after_ends_the_crawl_and_the_next_goes_on(workspace, site)
     assert site.paths[-1] == "/post/2"
     run_crawl(workspace, site.url)
     assert (len(stored_posts(workspace)), site.paths.count("/post/0")) == (5, 1)
+
+
+def test_a_retry_after_date_without_a_zone_is_in_gmt(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "CST-8")
+        time.tzset()
+        seconds = seconds_in(time.asctime(time.gmtime(time.time() + 1000)))
+    time.tzset()
+    assert 0 < seconds <= 1000
+
+
+def test_an_image_host_that_wants_a_long_pause_costs_only_its_images(workspace, site):
+    with Site() as busy, Site() as slow:
+        busy.pages["/a.jpg"] = (503, {"Retry-After": "7200"}, b"")
+        slow.pages["/robots.txt"] = "User-agent: *\nCrawl-delay: 86400"
+        site.add_posts([1])
+        site.pages["/post/1"] = article(
+            "通知", "正文。", f"{busy.url}/a.jpg", f"{slow.url}/a.jpg", "/1.jpg"
+        )
+        hosts = [f"127.0.0.1:{host.port}" for host in (busy, slow)]
+        (report,) = run_crawl(workspace, site.url, image_hosts=hosts).reports
+    assert (report.error, len(stored_posts(workspace)[0].media)) == (None, 1)
+    assert ["left alone" in record.reason for record in report.set_aside] == [True, True]
+
+
+def test_robots_txt_is_read_as_its_standard_says(workspace, site):
+    """From another host, to its limit, and by the product's name alone."""
+    rules = "User-agent: crawler\nAllow: /\nUser-agent: *\nDisallow: /post/1\nSitemap: /map.txt\n#"
+    cut = "\nDisallow: /post/"
+    site.add_posts(range(3))
+    site.list_on_home("/post/0", "/post/1")
+    site.pages["/map.txt"] = f"{site.url}/post/2".encode()
+    with Site() as other:
+        other.pages["/rules"] = rules.ljust(MAX_RULES_BYTES - len(cut), "#") + cut + "9"
+        site.pages["/robots.txt"] = (301, {"Location": f"{other.url}/rules"}, b"")
+        run_crawl(workspace, site.url, image_hosts=[f"127.0.0.1:{other.port}"])
+    assert by_path(workspace).keys() == {"/post/0", "/post/2"}
+
+
+def test_odd_headers_are_read_as_a_browser_reads_them(workspace, site):
+    site.add_posts(range(3))
+    html, pages = {"Content-Type": "text/html; charset=utf-8"}, site.pages
+    twice = gzip.compress(gzip.compress(pages["/post/1"].encode()))
+    moved = "/通知".encode("gbk")
+    pages[quote(moved)] = pages["/post/2"]
+    pages["/post/0"] = (200, html | {"Content-Encoding": "UTF-8"}, pages["/post/0"].encode())
+    pages["/post/1"] = (200, html | {"Content-Encoding": "gzip, gzip"}, twice)
+    pages["/post/2"] = (302, {"Location": moved.decode("latin-1")}, b"")
+    run_crawl(workspace, site.url)
+    assert by_path(workspace).keys() == {"/post/0", "/post/1", "/%CD%A8%D6%AA"}
+
+
+def test_a_site_is_reached_over_ipv6(workspace, monkeypatch):
+    monkeypatch.setattr(ThreadingHTTPServer, "address_family", socket.AF_INET6)
+    try:
+        site = Site("::1")
+    except OSError:
+        pytest.skip("this machine has no IPv6 loopback")
+    with site:
+        site.add_posts([1])
+        assert run_crawl(workspace, f"http://[::1]:{site.port}").reports[0].posts == 1
+
+
+def test_a_site_is_reached_at_its_second_address(workspace, site, campus):
+    site.pages["/"] = article("通知", "正文。")
+    (report,) = run_crawl(workspace, campus.replace("campus", "spare"), delay=0).reports
+    assert report.posts == 1
 
 
 def test_a_campus_host_may_be_private_but_no_page_leads_to_another(workspace, site, campus):
