@@ -20,11 +20,13 @@ from crawler.scope import Scope
 from crawler.urls import host_of, site_of
 
 ATTEMPTS = 3
-UNUSED = (
-    "offsite.OffsiteMiddleware",
-    "uriuserinfo.UriUserInfoMiddleware",
-    "httpauth.HttpAuthMiddleware",
-    "stats.DownloaderStats",
+# Robots.txt, redirects and retries are ours, so that every hop and attempt is checked and paced.
+MIDDLEWARES = (
+    "downloadtimeout.DownloadTimeoutMiddleware",
+    "defaultheaders.DefaultHeadersMiddleware",
+    "useragent.UserAgentMiddleware",
+    "httpcompression.HttpCompressionMiddleware",
+    "httpproxy.HttpProxyMiddleware",
 )
 
 ATTACHMENT = re.compile(rb"(image|video|audio)/|application/(?!.*(xml|html)(;|$))", re.IGNORECASE)
@@ -53,17 +55,12 @@ def scrapy_settings(settings: CrawlSettings) -> dict[str, object]:
         "CONCURRENT_REQUESTS_PER_DOMAIN": UNDELAYED_CONCURRENCY,
         "RESPONSE_MAX_ACTIVE_SIZE": 0,  # the walk's windows bound what is in memory
         "TWISTED_DNS_RESOLVER": GuardedResolver,
-        # We do these ourselves, so that every hop and every retry is checked and paced.
-        "ROBOTSTXT_OBEY": False,
-        "REDIRECT_ENABLED": False,
-        "METAREFRESH_ENABLED": False,
-        "RETRY_ENABLED": False,
-        # These would open ports, or fetch the public suffix list.
-        "TELNETCONSOLE_ENABLED": False,
-        "REMOTE_CONTROL_ENABLED": False,
-        "COOKIES_ENABLED": False,
-        # Those that remain: timeout, headers, user agent, compression and proxy.
-        "DOWNLOADER_MIDDLEWARES": {f"scrapy.downloadermiddlewares.{name}": None for name in UNUSED},
+        # Scrapy imports a component even to switch it off, and some would open ports.
+        "EXTENSIONS_BASE": {},
+        "SPIDER_MIDDLEWARES_BASE": {},
+        "DOWNLOADER_MIDDLEWARES_BASE": {
+            f"scrapy.downloadermiddlewares.{name}": order for order, name in enumerate(MIDDLEWARES)
+        },
         "LOG_LEVEL": "CRITICAL",
     }
 

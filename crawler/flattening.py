@@ -6,9 +6,10 @@ from functools import lru_cache
 from lxml import etree
 from lxml.html import defs
 
+from crawler.attachments import is_file
 from crawler.embeds import PDF_TAGS, embedded_pdf, picture_addresses
 from crawler.page import Anchor, Block, Box, tidy
-from crawler.urls import Base, is_file
+from crawler.urls import Base
 
 BOX_TAGS = (defs.block_tags - {"del", "ins"}) | {
     *("article", "aside", "body", "details", "figcaption", "figure", "footer", "header"),

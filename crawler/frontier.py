@@ -34,7 +34,7 @@ class Frontier:
         self._forgotten = forgotten
         self._is_full = False
         self._max_depth = 0
-        self._echoes = Echoes(entries)
+        self._echoes = Echoes({})
         self._queue: deque[str] = deque()
         self._queued: set[str] = set()
         self._optional: set[str] = set()

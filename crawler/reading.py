@@ -8,6 +8,7 @@ from corpus.batches import BatchWriter
 from corpus.ledger import Entry
 from corpus.privacy import mask_post
 from corpus.records import Post, url_id
+from crawler.attachments import is_file
 from crawler.continuations import is_later_page, joined, later_pages
 from crawler.extraction import Article, count_own_links, extract
 from crawler.failures import FetchError, OutageError
@@ -18,7 +19,6 @@ from crawler.roles import Roles
 from crawler.scope import Scope
 from crawler.stand_ins import is_stand_in
 from crawler.template import Template
-from crawler.urls import is_file
 from crawler.visits import Visit, Visitor
 
 

@@ -7,9 +7,10 @@ from functools import lru_cache
 from corpus.addresses import is_loopback, is_public
 from corpus.settings import Source
 from crawler.areas import Area, find_area
+from crawler.attachments import is_file
 from crawler.failures import OutageError
 from crawler.page import Page
-from crawler.urls import CACHED, host_of, is_file, is_login, resolve, site_of
+from crawler.urls import CACHED, host_of, is_login, resolve, site_of
 
 # Followed with the user's cookies, such a link would act in their name.
 ACTIONS = re.compile(

@@ -102,6 +102,14 @@ class SourcesSpider(Spider):
         yield
 
 
+class _WithoutPandas:
+    """Arrow would load pandas for its first table, which takes longer than a small crawl."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
 @contextmanager
 def _ending_on_error(workspace: Workspace) -> Iterator[None]:
     try:
@@ -124,6 +132,7 @@ def _exit_with_parent() -> None:
 
 
 def main() -> None:
+    sys.meta_path.insert(0, _WithoutPandas())
     order = Order.model_validate_json(sys.stdin.buffer.readline())
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     workspace = Workspace(order.workspace, for_task=not order.preview)

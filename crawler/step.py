@@ -12,7 +12,6 @@ from corpus.settings import CrawlSettings, Settings, Source
 from corpus.workspace import Workspace, Writer
 from crawler.messages import Event, Order, Preview
 from crawler.profile import Profiles
-from crawler.scope import Scope
 from crawler.urls import resolve, site_of
 
 
@@ -54,6 +53,8 @@ def crawl(
 
 def preview(workspace: Workspace, url: str, settings: Settings) -> Preview:
     """With the rules of the configured source that has the page's site, if there is one."""
+    from crawler.scope import Scope  # it loads Scrapy, which a crawl leaves to its subprocess
+
     site = site_of(resolve(url) or "")
     if not site:
         raise InputError(f'--preview: "{url}" is not a URL, which starts with http:// or https://')

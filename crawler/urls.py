@@ -5,15 +5,11 @@ from collections.abc import Collection
 from functools import lru_cache
 from urllib.parse import urljoin, urlsplit, urlunsplit
 
-from scrapy.linkextractors import IGNORED_EXTENSIONS
 from w3lib.url import safe_url_string
 
-from corpus.media import SUFFIXES
 from crawler.limits import MAX_URL_LENGTH
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
-OTHER_FILES = ("xml", "gz", "wps", "txt", "bib", "caj", "json", "csv")
-FILE_SUFFIXES = SUFFIXES | {f".{name}" for name in (*IGNORED_EXTENSIONS, *OTHER_FILES)}
 TRACKING = re.compile(
     r"(utm_\w+|spm|phpsessid|jsessionid)=|(session_?id|sessid)=[\w-]{16}", re.IGNORECASE
 )
@@ -23,6 +19,7 @@ LOGIN = re.compile(
     r"mod=logging",
     re.IGNORECASE,
 )
+CLIMB = re.compile(r"(\.\./)+")
 CACHED = 1 << 13  # menus repeat their links on every page
 
 
@@ -38,10 +35,14 @@ class Base:
         if len(reference := reference.strip()) > MAX_URL_LENGTH:
             return None
         if reference.startswith(("/", "http://", "https://", "javascript:")):
-            return _resolve_cached(reference, self._root, self._encoding)
-        if reference[:1] in ("", "?", "#", ";"):
-            return resolve(reference, self._url, self._encoding)
-        return _resolve_cached(reference, self._folder, self._encoding)
+            base = self._root
+        elif reference[:1] in ("", "?", "#", ";"):
+            base = self._url
+        elif climb := CLIMB.match(reference):
+            base, reference = _joined(self._folder, climb[0]), f"./{reference[climb.end() :]}"
+        else:
+            base = self._folder
+        return _resolve_cached(reference, base, self._encoding)
 
 
 def absolute(reference: str, base: str = "", encoding: str = "utf-8") -> str | None:
@@ -75,17 +76,12 @@ def canonical(url: str, without: Collection[str] = ()) -> str:
 
 
 _resolve_cached = lru_cache(maxsize=CACHED)(resolve)
+_joined = lru_cache(maxsize=CACHED)(urljoin)
 
 
 def suffix_of(url: str) -> str:
     name = url.partition("?")[0].rpartition("/")[2]
     return name[name.rfind(".") :].lower() if "." in name else ""
-
-
-@lru_cache(maxsize=CACHED)
-def is_file(url: str) -> bool:
-    """Whether a link leads to an attachment or a picture and not to a page."""
-    return suffix_of(url) in FILE_SUFFIXES
 
 
 def is_login(url: str) -> bool:

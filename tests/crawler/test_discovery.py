@@ -4,6 +4,8 @@ from contextlib import ExitStack
 from datetime import date
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from corpus.settings import CrawlSettings
 from crawler.listings import find_listings
@@ -11,6 +13,7 @@ from crawler.parsing import parse_page
 from crawler.roles import Roles
 from crawler.sessions import changing, suspects
 from crawler.template import Template
+from crawler.urls import Base, resolve
 from tests.crawler.test_crawl import by_path, run_crawl
 from tests.crawler.test_extraction import PROSE
 from tests.parts import Site, article, files_holding, picture, stored_posts
@@ -202,3 +205,10 @@ def test_a_post_that_is_cut_into_pages_is_one_post(workspace, site):
     ((text,), media), *others = ((post.texts, post.media) for post in stored_posts(workspace))
     assert (text.split(), len(media), others) == ([f"第{n}部分。" for n in range(3)], 3, [])
     assert run_crawl(workspace, site.url).tally.made == 0
+
+
+@given(st.lists(st.sampled_from(["../", "./", "/", "a", "b:", "?", "#", ";", "."]), max_size=7))
+def test_a_cached_reference_resolves_as_it_would_against_the_whole_url(pieces):
+    reference = "".join(pieces)
+    for url in ("http://s/", "http://s/a/b/c.htm?d=e/f", "http://s/a/b/"):
+        assert Base(url).resolve(f"../{reference}") == resolve(f"../{reference}", url)
