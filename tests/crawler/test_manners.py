@@ -47,22 +47,22 @@ def refuse_once(site, path, answer):
     site.pages[path] = lambda: next(answers)()
 
 
-@pytest.mark.parametrize(
-    "headers",
-    [
-        lambda: {"Retry-After": "1"},
-        lambda: {"Retry-After": formatdate(time.time() + 2, usegmt=True)},
-        dict,
-    ],
-    ids=["seconds", "date", "none"],
-)
-def test_a_site_that_says_too_many_is_left_alone_for_a_while(workspace, site, headers):
-    site.add_posts(range(2))
-    refuse_once(site, "/post/0", lambda: (429, headers(), b""))
-    run_crawl(workspace, site.url, delay=0.01)
-    refused = site.paths.index("/post/0")
-    assert site.requests[refused + 1][1] - site.requests[refused][1] > 0.9
-    assert len(stored_posts(workspace)) == 2
+def test_a_site_that_says_too_many_is_left_alone_for_a_while(workspace):
+    with Site() as seconds, Site() as date, Site() as silent:
+        refusals = {
+            seconds: lambda: (429, {"Retry-After": "1"}, b""),
+            date: lambda: (429, {"Retry-After": formatdate(time.time() + 2, usegmt=True)}, b""),
+            silent: lambda: (429, {}, b""),
+        }
+        for site, refusal in refusals.items():
+            site.pages["/post/0"] = article("通知", f"{site.port} 号正文。")
+            site.list_on_home("/post/0")
+            refuse_once(site, "/post/0", refusal)
+        run_crawl(workspace, *(site.url for site in refusals), delay=0.01)
+    for site in refusals:
+        refused = site.paths.index("/post/0")
+        assert site.requests[refused + 1][1] - site.requests[refused][1] > 0.9
+    assert len(stored_posts(workspace)) == 3
 
 
 def test_a_long_retry_after_ends_the_crawl_and_the_next_goes_on(workspace, site):

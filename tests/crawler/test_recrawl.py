@@ -1,6 +1,3 @@
-import time
-from email.utils import formatdate
-
 import pytest
 
 from corpus.ledger import Ledger
@@ -79,17 +76,16 @@ def test_the_rotation_reaches_every_old_post(workspace, site):
     assert len(set().union(*nights)) == 40
 
 
-@pytest.mark.parametrize("status", [404, 410])
-def test_a_post_that_is_gone_is_removed_and_may_return(workspace, site, status):
-    site.add_posts(range(12))
+def test_a_post_that_is_gone_is_removed_and_may_return(workspace, site):
+    site.add_posts(range(24))
     recrawl(workspace, site)
-    site.pages["/post/3"] = (status, {}, b"")
-    assert recrawl(workspace, site).removed == 1
-    assert "/post/3" not in by_path(workspace)
+    site.pages |= {"/post/3": GONE, "/post/4": (410, {}, b"")}
+    assert recrawl(workspace, site).removed == 2
+    assert not {"/post/3", "/post/4"} & by_path(workspace).keys()
     assert recrawl(workspace, site).removed == 0
-    site.add_posts([3])
+    site.add_posts([3, 4])
     recrawl(workspace, site)
-    assert len(stored_posts(workspace)) == 12
+    assert len(stored_posts(workspace)) == 24
 
 
 def test_removing_over_a_tenth_needs_confirmation_even_in_small_nightly_shares(workspace, site):
@@ -104,32 +100,32 @@ def test_removing_over_a_tenth_needs_confirmation_even_in_small_nightly_shares(w
     assert len(stored_posts(workspace)) == 40
 
 
-@pytest.mark.parametrize(
-    "answer",
-    [
-        (503, {}, b""),
-        (403, {}, b""),
-        (302, {"Location": "/login"}, b""),
-        (301, {"Location": "/missing"}, b""),
-        "",
-        "<title>出错了</title><h1>出错了</h1><p>" + "您访问的页面不存在，请返回首页重新查找。" * 3,
-        article("系统提示", "系统繁忙，请稍后再试。"),
-        article("第1次学术报告会", "本文仅限校内用户，请登录后查看。", "/1.jpg"),
-        article("第1次学术报告会", ""),
-    ],
-    ids=["outage", "403", "login", "lost", "blank", "soft-404", "dated", "wall", "emptied"],
-)
-def test_no_wall_or_error_page_removes_or_overwrites_a_post(workspace, site, answer):
-    site.add_posts(range(12))
+def test_no_wall_or_error_page_removes_or_overwrites_a_post(workspace, site):
+    answers = {
+        1: (503, {}, b""),
+        2: (403, {}, b""),
+        3: (302, {"Location": "/login"}, b""),
+        4: (301, {"Location": "/missing"}, b""),
+        5: (200, {"Content-Type": "text/html"}, b""),
+        6: "<title>出错了</title><h1>出错了</h1><p>"
+        + "您访问的页面不存在，请返回首页重新查找。" * 3,
+        7: article("系统提示", "系统繁忙，请稍后再试。"),
+        8: article("第8次学术报告会", "本文仅限校内用户，请登录后查看。", "/8.jpg"),
+        9: article("第9次学术报告会", ""),
+    }
+    changed = {f"/post/{n}": answer for n, answer in answers.items()}
+    site.add_posts(range(40))
     site.pages["/login"] = (
         "<title>统一身份认证</title><h1>统一身份认证</h1><p>" + "请先登录，再继续访问本站内容。" * 4
     )
     recrawl(workspace, site)
     before = stored_posts(workspace)
-    site.pages["/post/1"] = answer or (200, {"Content-Type": "text/html"}, b"")
+    site.pages |= changed
     report = recrawl(workspace, site)
     assert stored_posts(workspace) == before
-    assert ["/post/1" in record.reason for record in report.set_aside] == [True]
+    assert (report.error, report.unconfirmed_removals) == (None, 0)
+    named = [record.reason.partition(": ")[0] for record in report.set_aside]
+    assert sorted(named) == [site.url + path for path in changed]
 
 
 def test_an_edit_that_mentions_a_login_is_still_an_edit(workspace, site):
@@ -209,17 +205,14 @@ def test_a_wider_scope_reaches_pages_behind_unchanged_lists(workspace, site):
 
 
 def test_a_date_that_is_as_young_as_the_response_is_no_validator(workspace, site):
-    def page(modified):
-        headers = {"Content-Type": "text/html; charset=utf-8", "Last-Modified": modified()}
-        return 200, headers, article("通知", "正文。").encode()
-
-    def now():
-        time.sleep(1 - time.time() % 1)  # so that the Date header has the same second
-        return formatdate(usegmt=True)
-
-    sent = []
-    for modified in (now, lambda: "Mon, 01 Jan 2024 00:00:00 GMT", now):
-        site.pages["/"] = lambda modified=modified: page(modified)
+    now, sent = "Tue, 02 Jan 2024 00:00:00 GMT", []
+    for modified in (now, "Mon, 01 Jan 2024 00:00:00 GMT", now):
+        headers = {
+            "Content-Type": "text/html; charset=utf-8",
+            "Last-Modified": modified,
+            "Date": now,
+        }
+        site.pages["/"] = (200, headers, article("通知", "正文。").encode())
         recrawl(workspace, site)
         sent.append([h for path, _, h in site.requests if path == "/"][-1]["If-Modified-Since"])
     assert sent == [None, None, "Mon, 01 Jan 2024 00:00:00 GMT"]
