@@ -4,6 +4,10 @@
 class TuwenError(Exception):
     exit_code = 1
 
+    def __str__(self) -> str:
+        """A path need not be UTF-8, and Prefect's record of a failure must be."""
+        return super().__str__().encode(errors="backslashreplace").decode()
+
 
 class InputError(TuwenError):
     """A setting, an argument or a file of the user's cannot be used."""

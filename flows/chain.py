@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
+import httpx
 from prefect import task
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
@@ -87,7 +88,10 @@ def _note_forgotten_sources(run: steps.Run) -> None:
 
 def _report(this: Chain, error: Exception | None) -> None:
     markdown = run_report(this.outcome, this.run.writer, error)
-    create_markdown_artifact(markdown, key="tuwen-run-report", description="Run report")
+    try:
+        create_markdown_artifact(markdown, key="tuwen-run-report", description="Run report")
+    except httpx.HTTPError as refusal:  # which must not hide the run's own outcome
+        progress.note(f"Prefect did not take the run's report: {refusal!s:.200}")
 
 
 def _may_pass(_task: Any, _run: Any, state: State[Any]) -> bool:

@@ -2,9 +2,6 @@
 
 from collections.abc import Callable
 from datetime import date
-from functools import partial
-
-from prefect import flow
 
 from corpus.errors import InputError
 from corpus.selection import Selection
@@ -12,10 +9,9 @@ from corpus.settings import Source
 from corpus.units import Tally
 from flows import steps
 from flows.chain import chain
+from flows.declaring import tuwen_flow
 from flows.outcome import Outcome
 from flows.setup import Setup
-
-tuwen_flow = partial(flow, persist_result=False)
 
 
 @tuwen_flow(name="tuwen-run")

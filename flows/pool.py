@@ -1,7 +1,8 @@
 """Fit a model in a Prefect work pool of its own, on the machine that has the GPU.
 
-The writer keeps its lease, waits, and alone decides whether the model goes live. Each side ends
-when the other's claim in the workspace lapses; a later run goes on from the last checkpoint.
+The writer keeps its lease, puts an order into the workspace, waits, and alone decides whether the
+model goes live. Each side ends when the other is gone; a later run goes on from a checkpoint.
+Their patience is counted in looks that were answered, so an outage of their own uses up none.
 """
 
 import os
@@ -10,24 +11,27 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from uuid import UUID
+from uuid import UUID, uuid4
 
-from prefect import flow, get_client
+import httpx
+from prefect import get_client
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import State, WorkerStatus
 from prefect.exceptions import ObjectNotFound
-from prefect.runtime import flow_run
 from prefect.states import Cancelled, Completed, Failed
 
 from corpus import progress
-from corpus.claims import SECONDS, Holding, living_claims
+from corpus.claims import RENEWALS, SECONDS, Holding, living_claims
 from corpus.crashes import noted_crashes
 from corpus.errors import CrashError, InputError, TuwenError, WorkspaceError
-from corpus.lease import holds_lease
+from corpus.lease import LEASES, holds_lease
+from corpus.outages import PATIENCE, hurried
 from corpus.records import Document
-from corpus.settings import BeamSettings, Settings
+from corpus.settings import BeamSettings, Settings, TrainSettings
 from corpus.store import Store
 from corpus.units import Tally
 from corpus.workspace import Workspace, Writer
+from flows.declaring import tuwen_flow
 from flows.fitting import fitting_on
 from flows.serving import RunLog
 from modeling.fitting import Fitting
@@ -37,46 +41,50 @@ from modeling.weights import Backbone
 from pipelines.runner import Runner
 
 FLOW, FITTERS = "tuwen-fit", "fitters"
-POLL_SECONDS = 1
+POLL_SECONDS, WATCH_SECONDS = 1.0, SECONDS / RENEWALS
 WRONG_INPUT = "Refused"
 
 
 class Order(Document):
-    workspace: str
+    """No parameter of the flow, since Prefect takes only 512 kB and synonyms may be more."""
+
     snapshot: int
     writer: str
     """The holder of the lease."""
     settings: Settings
-    """Only those that fitting needs, since Prefect stores them."""
+    """Only those that fitting needs."""
     backbone: Backbone
     aides: dict[str, Backbone]
-    source: str
 
     @property
     def weights(self) -> list[Backbone]:
         return list(filter(None, (self.backbone, self.backbone.audio, *self.aides.values())))
 
 
-@flow(name=FLOW, persist_result=False)
-def fit(order: Order) -> State[None]:
+@tuwen_flow(name=FLOW)
+def fit(workspace: str, order: str, source: str) -> State[None]:
     """Make one model. A flow that has `train.work_pool` starts this, and waits for it."""
     try:
-        require_source(order.source)
+        require_source(source)
         with progress.watched_by(RunLog()):
-            return _fit(order, Workspace(order.workspace))
+            return _fit(Workspace(workspace), order)
     except TuwenError as error:
         name = WRONG_INPUT if isinstance(error, InputError) else "Failed"
         return Failed(name=name, message=str(error))
 
 
-def _fit(order: Order, workspace: Workspace) -> State[None]:
+def _fit(workspace: Workspace, name: str) -> State[None]:
     store, _ = workspace.store, workspace.snapshot()  # which fails where there is no workspace
-    if not holds_lease(store, order.writer):
+    order = None
+    with suppress(FileNotFoundError):
+        order = Order.model_validate_json(store.read(_order_path(name)))
+    if not (order and holds_lease(store, order.writer)):
         return Cancelled(message="the run that asked for this model has ended")
     with (
-        Holding(store, f"{FITTERS}/{flow_run.id}"),
-        _ending_with(store, order.writer),
+        Holding(store, f"{FITTERS}/{name}"),
+        _ending_with(store, name, order.writer),
         workspace.noting_damage(),
+        store.spooling(),
         Runner(order.settings.beam) as runner,
     ):
         for weights in order.weights:
@@ -87,12 +95,10 @@ def _fit(order: Order, workspace: Workspace) -> State[None]:
 
 
 @contextmanager
-def _ending_with(store: Store, writer: str) -> Iterator[None]:
+def _ending_with(store: Store, order: str, writer: str) -> Iterator[None]:
     def watch() -> None:
-        while not finished.wait(SECONDS / 6):
-            with suppress(WorkspaceError):
-                if not holds_lease(store, writer):
-                    os.kill(os.getpid(), signal.SIGKILL)  # every step survives that
+        if is_given_up(store, order, writer, finished):
+            os.kill(os.getpid(), signal.SIGKILL)  # every step survives that
 
     finished = threading.Event()
     threading.Thread(target=watch, daemon=True).start()
@@ -100,6 +106,19 @@ def _ending_with(store: Store, writer: str) -> Iterator[None]:
         yield
     finally:
         finished.set()
+
+
+def is_given_up(store: Store, order: str, writer: str, finished: threading.Event) -> bool:
+    """Waits for that, or for `finished`. A silent writer may only be waiting for the store."""
+    silence = 0.0
+    while not finished.wait(WATCH_SECONDS):
+        with suppress(WorkspaceError):
+            is_alive = any(claim.owner == writer for claim in living_claims(store, LEASES))
+            silence = 0 if is_alive else silence + WATCH_SECONDS
+            stands = store.exists(_order_path(order)) and holds_lease(store, writer)
+            if silence > PATIENCE or not stands:
+                return not finished.is_set()
+    return False
 
 
 def deployment_in(pool: str) -> UUID:
@@ -126,18 +145,16 @@ def fit_in_pool(writer: Writer, fitting: Fitting, settings: Settings) -> Tally:
     deployment, tally = deployment_in(pool), fitting.encode(fitting.backbone)
     beam = BeamSettings(scheduler=settings.beam.scheduler, wait=settings.beam.wait)
     order = Order(
-        workspace=store.location,
         snapshot=writer.snapshot.number,
         writer=writer.owner,
         settings=Settings(backbone=settings.backbone, train=settings.train, beam=beam),
         backbone=fitting.backbone,
         aides=dict(fitting.aides),
-        source=source_identity(),
     )
     for weights in order.weights:
         send(store, weights)
     with progress.bar(f"train in the work pool {pool}"):
-        state = _run(deployment, order, store)
+        state = have_carried_out(order, deployment, store)
     if fitting.name in writer.workspace.models:
         return tally
     if crashes := noted_crashes(store):
@@ -146,28 +163,62 @@ def fit_in_pool(writer: Writer, fitting: Fitting, settings: Settings) -> Tally:
     raise error(f"the training in work pool {pool} made no model ({state.name}): {state.message}")
 
 
-def _run(deployment: UUID, order: Order, store: Store) -> State[None]:
-    """Prefect takes a killed worker's run to be running for ever, so its claim is watched."""
-    settings = order.settings.train
-    with get_client(sync_client=True) as client:
-        parameters = {"order": order.model_dump(mode="json")}
+def have_carried_out(order: Order, deployment: UUID, store: Store) -> State[None]:
+    with placed(order, store) as name, get_client(sync_client=True) as client:
+        parameters = {"workspace": store.location, "order": name, "source": source_identity()}
         run = client.create_flow_run_from_deployment(deployment, parameters=parameters).id
-        last_seen, is_told = time.monotonic(), False
-        while not (state := client.read_flow_run(run).state) or not state.is_final():
-            if state and state.is_running():
-                is_alive = bool(living_claims(store, f"{FITTERS}/{run}"))
-                patience, fault = SECONDS, "its process died; run the command again to resume"
-            else:
-                workers = client.read_workers_for_work_pool(str(settings.work_pool))
-                is_alive = any(worker.status == WorkerStatus.ONLINE for worker in workers)
-                patience, fault = settings.pool_wait, "no worker came within train.pool_wait"
-                if not (is_alive or is_told):
-                    is_told = True
-                    progress.note(f"waiting for a worker in the pool {settings.work_pool}")
-            if is_alive:
-                last_seen = time.monotonic()
-            elif time.monotonic() - last_seen > patience:
-                client.set_flow_run_state(run, Failed(message=fault), force=True)
-            time.sleep(POLL_SECONDS)
+        try:
+            return _await(client, run, store, f"{FITTERS}/{name}", order.settings.train)
+        except ObjectNotFound:
+            return Cancelled(message="its flow run or its pool was deleted")
+
+
+@contextmanager
+def placed(order: Order, store: Store) -> Iterator[str]:
+    """The only one, since a retried step holds the same lease as the try before it."""
     store.delete_folder(FITTERS)
-    return state
+    store.put(_order_path(name := uuid4().hex), order.model_dump_json().encode())
+    try:
+        yield name
+    finally:
+        with suppress(WorkspaceError), hurried():
+            store.delete_folder(FITTERS)
+
+
+def _await(
+    client: SyncPrefectClient, run: UUID, store: Store, claims: str, settings: TrainSettings
+) -> State[None]:
+    """Prefect leaves a killed worker's run pending or running for ever, so its claim is watched."""
+    silence, last_fault, is_told = 0.0, "", False
+    while True:
+        time.sleep(POLL_SECONDS)
+        try:
+            state = client.read_flow_run(run).state
+        except httpx.HTTPError:
+            if living_claims(store, claims):  # the training needs no Prefect
+                continue
+            raise
+        assert state
+        if state.is_final():
+            return state
+        if state.is_scheduled():
+            workers = client.read_workers_for_work_pool(str(settings.work_pool))
+            is_alive = any(worker.status == WorkerStatus.ONLINE for worker in workers)
+            patience, fault = settings.pool_wait, "no worker came within train.pool_wait"
+            if not (is_alive or is_told):
+                is_told = True
+                progress.note(f"waiting for a worker in the pool {settings.work_pool}")
+        elif state.is_pending():  # a container's image may be on its way
+            is_alive, patience = False, SECONDS + settings.pool_wait
+            fault = "a worker took it, and did not start it within train.pool_wait"
+        else:
+            is_alive = bool(living_claims(store, claims))
+            patience, fault = SECONDS, "its process died; run the command again to resume"
+        silence = 0 if is_alive or fault != last_fault else silence + POLL_SECONDS
+        last_fault = fault
+        if silence > patience:
+            client.set_flow_run_state(run, Failed(message=fault), force=True)
+
+
+def _order_path(name: str) -> str:
+    return f"{FITTERS}/{name}.json"

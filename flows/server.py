@@ -5,7 +5,6 @@ user's own database. Ours is a thread, on a throwaway copy of an empty database.
 """
 
 import contextvars
-import gc
 import logging
 import os
 import secrets
@@ -15,12 +14,13 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager
 from pathlib import Path
-from urllib.parse import urlsplit
 from urllib.request import getproxies_environment
 
+import httpx
 import prefect
+import uvicorn
 from prefect.client.orchestration import get_client
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
@@ -28,19 +28,19 @@ from prefect.settings import get_current_settings, temporary_settings
 
 from corpus.errors import TuwenError
 from corpus.machine import cache_folder, scratch_folder
+from flows.loading import loading
 
 
 @contextmanager
 def prefect_server() -> Iterator[None]:
     if url := get_current_settings().api.url:
         check_server(url)
-    with nullcontext() if url else _private_server():
+    with _explaining_failures(url) if url else _private_server():
         # Commands report their own errors; Prefect's console would repeat them with tracebacks.
         for logger in (logging.getLogger(), logging.getLogger("prefect")):
             for handler in logger.handlers:
                 if isinstance(handler, PrefectConsoleHandler):
                     handler.setLevel(logging.CRITICAL)
-        gc.freeze()  # or every collection, and the exit, walks Prefect's many objects
         try:
             yield
         finally:
@@ -49,12 +49,38 @@ def prefect_server() -> Iterator[None]:
 
 
 def check_server(url: str) -> None:
-    with get_client(sync_client=True) as client:
-        if error := client.api_healthcheck():
-            raise TuwenError(
-                f"the Prefect server at {urlsplit(url).netloc.rpartition('@')[2]} does not answer "
-                f"({error}); start it, or unset PREFECT_API_URL to run without one"
-            )
+    """Not by its health check, which passes without a password."""
+    with _explaining_failures(url), get_client(sync_client=True) as client:
+        client.hello()
+
+
+@contextmanager
+def _explaining_failures(url: str) -> Iterator[None]:
+    """Prefect's client retries for about a minute, and then raises httpx's errors."""
+    try:
+        yield
+    except httpx.HTTPError as error:
+        server = httpx.URL(url).netloc
+        if error.request.url.netloc != server:
+            raise
+        raise TuwenError(
+            f"the Prefect server at {server.decode()} {_fault(error)}, or unset PREFECT_API_URL to "
+            "run without one; any finished work is kept"
+        ) from None
+
+
+def _fault(error: httpx.HTTPError) -> str:
+    if not isinstance(error, httpx.HTTPStatusError):
+        return f"does not answer ({error}); start it"
+    status = error.response.status_code
+    if status in (401, 403):
+        return f"answers {status}; check PREFECT_API_AUTH_STRING or PREFECT_API_KEY"
+    return f"answers {status} to {error.request.url.path}; check its address and its log"
+
+
+def empty_database() -> Path:
+    """Creating Prefect's tables takes seconds, so the first private server leaves them here."""
+    return cache_folder("prefect") / f"{prefect.__version__}.db"
 
 
 @contextmanager
@@ -62,8 +88,7 @@ def _private_server() -> Iterator[None]:
     # A proxy that is set for crawling cannot reach our loopback.
     bypassed = getproxies_environment().get("no", "")
     os.environ["no_proxy"] = "*" if bypassed == "*" else f"{bypassed},127.0.0.1".lstrip(",")
-    # Creating Prefect's tables takes seconds, so an empty database is kept.
-    empty = cache_folder("prefect") / f"{prefect.__version__}.db"
+    empty = empty_database()
     with (
         scratch_folder() as folder,
         socket.create_server(("127.0.0.1", 0)) as listener,
@@ -80,6 +105,7 @@ def _private_server() -> Iterator[None]:
             "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{database}",
             "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": is_new,
             "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": False,
+            "PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED": False,
             "PREFECT_SERVER_UI_ENABLED": False,
             "PREFECT_LOCAL_STORAGE_PATH": folder,  # Prefect writes a failed run's error there
             "PREFECT_LOGGING_TO_API_ENABLED": False,
@@ -95,7 +121,16 @@ def _private_server() -> Iterator[None]:
 
 @contextmanager
 def _serving(listener: socket.socket) -> Iterator[None]:
-    import uvicorn
+    server, thread = _start(listener)
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        thread.join(5)
+
+
+@loading()
+def _start(listener: socket.socket) -> tuple[uvicorn.Server, threading.Thread]:
     from prefect.server.api.server import create_app
 
     app = create_app(ephemeral=True, webserver_only=True)
@@ -110,11 +145,7 @@ def _serving(listener: socket.socket) -> Iterator[None]:
         if not thread.is_alive():
             raise TuwenError("Prefect's server did not start")
         time.sleep(0.01)
-    try:
-        yield
-    finally:
-        server.should_exit = True
-        thread.join(5)
+    return server, thread
 
 
 def _keep(database: Path, target: Path) -> None:

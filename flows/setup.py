@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import Field
 
 from corpus.records import Document
-from corpus.settings import Settings, load_settings
+from corpus.settings import DEFAULT_FILE, Settings, load_settings
 
 
 class Setup(Document):
@@ -15,6 +15,12 @@ class Setup(Document):
     config: Path | None = Field(None, description="The settings file.")
     overrides: list[str] = Field(default_factory=list, description="Each as section.key=value.")
     is_scheduled: bool = Field(False, description="Retry failed steps, and queue behind a writer.")
+
+    @property
+    def from_any_folder(self) -> "Setup":
+        """With the settings file that it would read here."""
+        file = self.config or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
+        return self.model_copy(update={"config": file and file.resolve()})
 
     def settings(self) -> Settings:
         return load_settings(self.config, self.overrides)

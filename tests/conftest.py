@@ -8,11 +8,19 @@ from hypothesis import settings as hypothesis_settings
 
 from corpus.settings import load_settings
 from corpus.workspace import Workspace
+from flows.loading import loading
 from tests import ocr_weights
 from tests.parts import Site, make_tiny_backbone
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The tests import every library, whose objects each full collection would walk again."""
+    with loading():
+        return (yield)
 
 
 @pytest.fixture(autouse=True, scope="session")

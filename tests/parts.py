@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -15,15 +16,19 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pyarrow.parquet as pq
 from PIL import Image
+from typer.testing import CliRunner
 
 from corpus.digests import sha256
 from corpus.posts import current_posts
 from corpus.selection import Selection
+from corpus.workspace import Workspace
 from flows import steps
 from retrieval.request import Request
 from retrieval.search import Searcher
+from tuwen.cli import app
 
 COLOURS = {
     "红": (220, 30, 30),
@@ -230,6 +235,10 @@ def stored_posts(workspace):
     return list(current_posts(workspace.batches, workspace.snapshot().batches))
 
 
+def copy_of(workspace, folder):
+    return Workspace(str(shutil.copytree(workspace.location, folder)))
+
+
 def checksums(folder):
     return {path: sha256(path.read_bytes()) for path in Path(folder).rglob("*") if path.is_file()}
 
@@ -239,21 +248,32 @@ def command(*arguments, flags=()):
     return [sys.executable, "-m", "tuwen", *map(str, arguments), *options]
 
 
-def tuwen(*arguments, flags=(), code=0, env=None, under=()):
-    """Run the command in a process of its own, and check its exit code."""
-    done = subprocess.run(
-        [*under, *command(*arguments, flags=flags)],
-        capture_output=True,
-        text=True,
-        env=os.environ | (env or {}),
-    )
-    assert done.returncode == code, done.stderr
+def tuwen(*arguments, flags=(), code=0, env=None, under=(), here=False):
+    """Run the command, and check its exit code.
+
+    `here` spares it a process of its own and the loading of its libraries; it must start no flow.
+    """
+    line = command(*arguments, flags=flags)
+    if here:
+        done = CliRunner().invoke(app, line[3:], env=env, catch_exceptions=False)
+        assert done.exit_code == code, done.stderr
+    else:
+        variables = os.environ | (env or {})
+        done = subprocess.run([*under, *line], capture_output=True, text=True, env=variables)
+        assert done.returncode == code, done.stderr
     assert "Traceback" not in done.stderr
     return done
 
 
 def tuwen_json(*arguments, **options):
     return json.loads(tuwen(*arguments, "--json", **options).stdout)
+
+
+def is_running(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def wait_until(condition, seconds=120, pause=0.02):

@@ -5,42 +5,45 @@ import threading
 
 import psutil
 import pytest
+from prefect.settings import PREFECT_API_URL, temporary_settings
 
+from corpus.errors import TuwenError
+from corpus.workspace import Workspace
+from flows.server import prefect_server
 from tests.parts import (
-    Site,
     captioned,
     command,
     free_port,
+    is_running,
     picture,
+    run_steps,
     stored_posts,
-    tuwen,
-    tuwen_json,
     wait_until,
     write_table,
 )
+from tuwen.status import read_status
 
 
-def test_a_proxy_is_not_asked_for_loopback(workspace, site):
-    site.add_posts([1])
-    with Site() as proxy:
-        env = {"http_proxy": proxy.url, "no_proxy": "", "NO_PROXY": ""}
-        assert tuwen_json("crawl", site.url, "-w", workspace.location, env=env)["steps"]["crawl"][
-            "made"
-        ]
-    assert proxy.requests == []
+@pytest.mark.parametrize(
+    ("answer", "advice"), [(None, "does not answer"), (401, "check PREFECT_API_AUTH_STRING")]
+)
+def test_a_server_that_is_down_or_refuses_us_is_named(site, answer, advice):
+    site.pages = {"/api/health": b"true", "/api/hello": (answer, {}, b"{}")}
+    url = f"http://127.0.0.1:{site.port if answer else free_port()}/api"
+    named = pytest.raises(TuwenError, match=f"{advice}.*unset PREFECT_API_URL")
+    with temporary_settings({PREFECT_API_URL: url}), named, prefect_server():
+        pass
 
 
-def test_a_server_that_is_down_is_named(workspace):
-    env = {"PREFECT_API_URL": f"http://127.0.0.1:{free_port()}/api"}
-    assert (
-        "unset PREFECT_API_URL"
-        in tuwen("prepare", "-w", workspace.location, code=1, env=env).stderr
-    )
+def test_an_error_that_names_a_gbk_path_can_be_sent_to_prefect(tmp_path):
+    with pytest.raises(TuwenError) as caught:
+        Workspace(str(tmp_path / os.fsdecode("表".encode("gbk")))).snapshot()
+    assert rb"\udcb1\udced is not a workspace" in str(caught.value).encode()
 
 
 @pytest.mark.parametrize("moment", ["crawl", "encode"])
 def test_a_killed_run_leaves_no_process_and_the_next_one_finishes(
-    workspace, site, tiny_flags, moment
+    workspace, site, settings, tiny_flags, moment
 ):
     site.add_posts(range(40))
     released = threading.Event()
@@ -58,10 +61,10 @@ def test_a_killed_run_leaves_no_process_and_the_next_one_finishes(
     wait_until(lambda: not any(map(is_running, children)), 30)
     released.set()
 
-    steps = tuwen_json(*arguments, flags=tiny_flags)["steps"]
-    assert steps["prepare"]["made"] == (1 if moment == "crawl" else 0)
+    steps = run_steps(workspace, settings, [site.url]).steps
+    assert steps["prepare"].made == (1 if moment == "crawl" else 0)
     assert len(stored_posts(workspace)) == 40
-    assert tuwen_json("status", "-w", workspace.location)["indexed_images"] == 40
+    assert read_status(workspace, settings).indexed_images == 40
 
 
 def test_ctrl_c_stops_a_run_in_one_line(workspace, tiny_flags, tmp_path):
@@ -79,10 +82,3 @@ def test_ctrl_c_stops_a_run_in_one_line(workspace, tiny_flags, tmp_path):
     assert run.returncode == 130
     assert said.splitlines()[-1].startswith("interrupted")
     assert "Traceback" not in said
-
-
-def is_running(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False

@@ -3,8 +3,13 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from contextvars import copy_context
 from datetime import datetime
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
@@ -12,10 +17,26 @@ from zoneinfo import ZoneInfo
 import httpx
 import psutil
 import pytest
+from prefect import get_client, states
+from prefect.client.schemas.actions import WorkPoolCreate
+from prefect.settings import PREFECT_API_URL, temporary_settings
 
+from corpus.claims import Holding
 from corpus.workspace import Workspace
-from tests.flows.test_flows import is_running
-from tests.parts import Site, command, free_port, tuwen, tuwen_json, wait_until, write_table
+from flows import pool
+from flows.server import empty_database
+from tests.flows.test_pool import order_of
+from tests.parts import (
+    Site,
+    command,
+    free_port,
+    is_running,
+    run_steps,
+    tuwen,
+    wait_until,
+    write_table,
+)
+from tuwen.status import read_status
 
 HOUR = (datetime.now(ZoneInfo("Asia/Shanghai")).hour + 12) % 24  # not while the tests run
 
@@ -24,7 +45,10 @@ HOUR = (datetime.now(ZoneInfo("Asia/Shanghai")).hour + 12) % 24  # not while the
 def prefect(tmp_path_factory):
     port = free_port()
     api = f"http://127.0.0.1:{port}/api"
-    home = {"PREFECT_HOME": str(tmp_path_factory.mktemp("server"))}
+    folder = tmp_path_factory.mktemp("server")
+    with suppress(FileNotFoundError):  # there is one once any command has run a flow
+        shutil.copyfile(empty_database(), folder / "prefect.db")
+    home = {"PREFECT_HOME": str(folder), "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false"}
     start = [
         sys.executable,
         "-m",
@@ -93,12 +117,14 @@ def served(prefect, tmp_path_factory, tiny_flags):
                 process.kill()
 
 
-def trigger(prefect, flow, *options):
-    start = [sys.executable, "-m", "prefect", "deployment", "run", f"tuwen-{flow}/campus", *options]
-    said = subprocess.run(
-        start, env=os.environ | prefect.env, capture_output=True, text=True, check=True
-    )
-    return re.search(r"UUID: (\S+)", said.stdout)[1]
+def trigger(prefect, flow, **parameters):
+    """As `prefect deployment run` does."""
+    deployments = f"{prefect.env['PREFECT_API_URL']}/deployments"
+    found = httpx.get(f"{deployments}/name/tuwen-{flow}/campus", timeout=60).json()
+    order = {"parameters": parameters}
+    return httpx.post(
+        f"{deployments}/{found['id']}/create_flow_run", json=order, timeout=60
+    ).json()["id"]
 
 
 def finished(prefect, run_id):
@@ -131,7 +157,7 @@ def test_only_the_whole_run_is_on_the_cron_and_parameters_are_typed(prefect, ser
     )
 
 
-def test_a_triggered_run_and_backfill_report_what_they_did(prefect, served, tiny_flags, tmp_path):
+def test_a_triggered_run_and_backfill_report_what_they_did(prefect, served, settings, tmp_path):
     state, report = finished(prefect, trigger(prefect, "run"))
     assert state == "COMPLETED"
     assert "3 posts and 2 images are searchable" in report
@@ -140,13 +166,10 @@ def test_a_triggered_run_and_backfill_report_what_they_did(prefect, served, tiny
     assert "<b>" not in report
 
     rows = [{"title": str(year), "published": f"{year}-01-01"} for year in (2019, 2021)]
-    options = {"flags": tiny_flags, "env": prefect.env}
-    tuwen(
-        "import", write_table(tmp_path / "t.csv", rows), "-w", served.workspace.location, **options
-    )
-    state, report = finished(prefect, trigger(prefect, "backfill", "--param", "since=2020-01-01"))
+    run_steps(served.workspace, settings, [write_table(tmp_path / "t.csv", rows)], ["import_"])
+    state, report = finished(prefect, trigger(prefect, "backfill", since="2020-01-01"))
     assert (state, "4 posts and 2 images" in report) == ("COMPLETED", True)
-    assert tuwen_json("status", "-w", served.workspace.location)["steps"]["prepare"]["to_do"] == 1
+    assert read_status(served.workspace, settings).steps["prepare"].to_do == 1
 
 
 def test_a_failed_step_is_retried_and_a_run_ends_with_its_scheduler(prefect, served):
@@ -186,22 +209,18 @@ def test_a_failed_step_is_retried_and_a_run_ends_with_its_scheduler(prefect, ser
     wait_until(lambda: not any(map(is_running, children)), 20)
 
 
-def test_a_run_with_a_failed_source_shows_as_failed(prefect, workspace):
-    tuwen(
-        "crawl",
-        f"http://127.0.0.1:{free_port()}",
-        "-w",
-        workspace.location,
-        code=1,
-        env=prefect.env,
-    )
+def test_a_failed_source_fails_the_run_whatever_its_name_and_the_size_of_the_targets(
+    prefect, workspace
+):
+    missing = os.fsdecode("没有".encode("gbk")) + "/x" * 500
+    tuwen("import", *[missing] * 600, "-w", workspace.location, code=2, env=prefect.env)
     (run,) = [
         run
         for run in prefect.ask("flow_runs")
         if run["parameters"]["setup"]["workspace"] == workspace.location
     ]
     state, report = finished(prefect, run["id"])
-    assert (state, "does not answer" in report) == ("FAILED", True)
+    assert (state, "does not exist" in report) == ("FAILED", True)
 
 
 @pytest.mark.parametrize(
@@ -213,4 +232,89 @@ def test_a_run_with_a_failed_source_shows_as_failed(prefect, workspace):
     ],
 )
 def test_a_schedule_that_cannot_work_is_refused(options, cause):
-    assert cause in tuwen("schedule", *options, code=2).stderr
+    assert cause in tuwen("schedule", *options, code=2, here=True).stderr
+
+
+@pytest.fixture(scope="module")
+def client(prefect):
+    with (
+        temporary_settings({PREFECT_API_URL: prefect.env["PREFECT_API_URL"]}),
+        get_client(sync_client=True) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def ordering(client, workspace, monkeypatch, request):
+    """Gives the flow run of an order, in a pool whose worker the test plays, and the wait for it."""
+    monkeypatch.setattr(pool, "POLL_SECONDS", 0.05)
+    monkeypatch.setattr(pool, "SECONDS", 0.1)
+    name = client.create_work_pool(WorkPoolCreate(name=request.node.name, type="process")).name
+    deployment = pool.deployment_in(name)
+
+    def runs():
+        return [run for run in client.read_flow_runs() if run.deployment_id == deployment]
+
+    @contextmanager
+    def ordered(has_worker=True, **train):
+        if has_worker:
+            client.send_worker_heartbeat(name, "worker", heartbeat_interval_seconds=600)
+        order = order_of("writer", work_pool=name, pool_wait=0, **train)
+        with ThreadPoolExecutor(1) as threads:
+            arguments = (order, deployment, workspace.store)
+            waiting = threads.submit(copy_context().run, pool.have_carried_out, *arguments)
+            wait_until(lambda: runs() or (waiting.done() and waiting.result()))
+            yield runs()[0], waiting
+        assert not workspace.store.list(pool.FITTERS)
+
+    return ordered
+
+
+def test_an_order_over_prefects_size_limit_waits_for_a_worker(ordering):
+    synonyms = [(f"词{n}", f"字{n}") for n in range(25_000)]
+    with ordering(has_worker=False, synonyms=synonyms) as (_, waiting):
+        assert "no worker came" in waiting.result().message
+
+
+@pytest.mark.parametrize(
+    ("state", "cause"),
+    [("Pending", "did not start"), ("Running", "died"), ("Cancelling", "died"), (None, "deleted")],
+)
+def test_a_run_that_its_worker_has_dropped_is_not_waited_for(ordering, client, state, cause):
+    with ordering() as (run, waiting):
+        if state:
+            client.set_flow_run_state(run.id, getattr(states, state)(), force=True)
+        else:
+            client.delete_flow_run(run.id)
+        assert cause in waiting.result().message
+
+
+def test_a_training_outlasts_outages_of_the_store_and_of_prefect(
+    ordering, client, workspace, monkeypatch
+):
+    looks, refusals = [], []
+    walk, read = workspace.store.walk, type(client).read_flow_run
+    with ordering() as (run, waiting):
+        holding = Holding(workspace.store, f"{pool.FITTERS}/{run.parameters['order']}")
+
+        def back_before_the_fitter(folder):
+            looks.append(folder)
+            if len(looks) == 2:
+                time.sleep(3 * pool.SECONDS)
+            elif len(looks) == 3:
+                holding.__enter__()
+            return walk(folder)
+
+        def refusing_for_a_while(own, run_id):
+            if len(looks) >= 3 and len(refusals) < 5:
+                refusals.append(run_id)
+                raise httpx.ConnectError("refused")
+            return read(own, run_id)
+
+        monkeypatch.setattr(workspace.store, "walk", back_before_the_fitter)
+        monkeypatch.setattr(type(client), "read_flow_run", refusing_for_a_while)
+        client.set_flow_run_state(run.id, states.Running(), force=True)
+        wait_until(lambda: len(refusals) == 5 or waiting.done())
+        client.set_flow_run_state(run.id, states.Completed(), force=not waiting.done())
+        assert waiting.result().is_completed()
+        holding.__exit__()

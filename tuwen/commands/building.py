@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from flows.loading import loading
 from tuwen.commands.options import Column, DryRun, Encoding, Since, Until, Wait, read_period
 from tuwen.invocation import Invocation, with_invocation
 
@@ -33,7 +34,8 @@ def demo(
     port: Annotated[int, typer.Option(min=1, max=65535, help="For the site, on loopback.")] = 18642,
 ) -> None:
     """Run every step on a bundled fictional site, and show searches."""
-    from tuwen.demo.tour import tour
+    with loading():
+        from tuwen.demo.tour import tour
 
     tour(invocation, port)
 
@@ -171,16 +173,11 @@ def schedule(
 ) -> None:
     """Serve Prefect deployments: the whole run on a cron, the backfill, and each step."""
     from corpus import progress
-    from corpus.settings import DEFAULT_FILE
     from flows.deployments import Schedule
 
     invocation.override("schedule.cron", cron)
     invocation.override("schedule.timezone", timezone)
-    config: Path = invocation.setup.config or DEFAULT_FILE
-    setup = invocation.setup.model_copy(
-        update={"config": config.resolve() if config.exists() else None}
-    )
-    served = Schedule(setup, invocation.settings.schedule, name)
+    served = Schedule(invocation.setup.from_any_folder, invocation.settings.schedule, name)
     if not invocation.settings.sources:
         progress.note("the settings name no source, so the scheduled run takes in nothing new")
     lines = [f"{served.names[0]} starts at {served.cron} ({served.timezone})", *served.names[1:]]
@@ -244,11 +241,12 @@ def _plan(invocation: Invocation, flow: str, parameters: dict[str, Any]) -> None
 
 
 def _run(invocation: Invocation, flow: str, parameters: dict[str, Any]) -> None:
-    from flows import main
-    from flows.outcome import Outcome, SourcesFailedError
-    from flows.server import prefect_server
-    from tuwen.display import show_outcome
-    from tuwen.status import read_status
+    with loading():
+        from flows import main
+        from flows.outcome import Outcome, SourcesFailedError
+        from flows.server import prefect_server
+        from tuwen.display import show_outcome
+        from tuwen.status import read_status
 
     def answer(outcome: Outcome) -> None:
         workspace, settings = invocation.workspace, invocation.settings
