@@ -24,11 +24,12 @@ from modeling.backbone_stage import tune_backbone
 from modeling.checkpoints import Checkpoints
 from modeling.encoder import load_encoder
 from modeling.fine_tuning import reencoded
+from modeling.learner import Candidate
 from modeling.metrics import measure
 from modeling.model import Model
 from modeling.originals import Originals
 from modeling.pairs import Pairs, Splits
-from modeling.training import Candidate, fit
+from modeling.training import fit
 from modeling.variants import VariantSource
 from modeling.weights import Backbone, find_aides, find_backbone
 from tuwen.evaluate import encode_prepared

@@ -19,16 +19,37 @@ class ChildDiedError(Exception):
     """Its argument is the exit code, or minus the signal."""
 
 
+def start_child(module: str) -> "subprocess.Popen[bytes]":
+    """With unbuffered pipes. The module is to call `end_with_parent` once it has read its input."""
+    # -P keeps the user's folders from being imported; in a group of its own, it leaves us Ctrl-C.
+    command, pipe = [sys.executable, "-P", "-m", module], subprocess.PIPE
+    return subprocess.Popen(command, stdin=pipe, stdout=pipe, bufsize=0, process_group=0)
+
+
+def send_to(child: "subprocess.Popen[bytes]", message: object) -> None:
+    """Pickled. That the child has died shows when its answer is read."""
+    assert child.stdin
+    with suppress(BrokenPipeError), open(child.stdin.fileno(), "wb", closefd=False) as pipe:
+        pickle.dump(message, pipe)
+
+
+def end_with_parent() -> threading.Thread:
+    """Every step can be killed at any moment."""
+
+    def watch() -> None:
+        with suppress(OSError):
+            os.read(0, 1)
+        os._exit(1)
+
+    (watcher := threading.Thread(target=watch, daemon=True)).start()
+    return watcher
+
+
 def call_in_child(calls: Sequence[Callable[[], Result]]) -> Iterator[Result]:
     """Their results, as they come. The first error is raised here."""
-    # -P keeps the user's folders from being imported; in a group of its own, it leaves us Ctrl-C.
-    command = [sys.executable, "-P", "-m", __name__]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, process_group=0
-    ) as child:
-        assert child.stdin and child.stdout
-        with suppress(BrokenPipeError), open(child.stdin.fileno(), "wb", closefd=False) as pipe:
-            pickle.dump(calls, pipe)
+    with start_child(__name__) as child:
+        assert child.stdout
+        send_to(child, calls)
         with open(child.stdout.fileno(), "rb", closefd=False) as answers:
             for _ in calls:
                 try:
@@ -42,19 +63,12 @@ def call_in_child(calls: Sequence[Callable[[], Result]]) -> Iterator[Result]:
         child.wait()
 
 
-def _end_with_parent() -> None:
-    """Every step can be killed at any moment."""
-    with suppress(OSError):
-        os.read(0, 1)
-    os._exit(1)
-
-
 def _serve() -> None:
     with os.fdopen(os.dup(1), "wb") as answers:
         os.dup2(2, 1)  # whatever a library prints must not reach the parent's pipe
         try:
             calls = pickle.load(sys.stdin.buffer)
-            threading.Thread(target=_end_with_parent, daemon=True).start()
+            end_with_parent()
             for call in calls:
                 answers.write(pickle.dumps((call(), None)))
                 answers.flush()

@@ -5,6 +5,7 @@ import io
 import mmap
 import os
 import tempfile
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,11 @@ from numpy.typing import NDArray
 
 from corpus.digests import digest
 from corpus.machine import cache_folder
+from corpus.settings import DAY
 from corpus.units import Unit
 
 SMALL_FILE = 8 << 20
+NOTES_KEPT = 30 * DAY
 
 _downloads: WeakValueDictionary[str, mmap.mmap] = WeakValueDictionary()
 
@@ -69,9 +72,18 @@ def _map_local(path: str, checksum: str) -> mmap.mmap | None:
                 return _map(source.fileno())
         if hashlib.file_digest(source, "sha256").hexdigest() == checksum:
             with suppress(OSError):
-                (cache_folder("checked") / state).touch()
+                _note_checked(state)
             return _map(source.fileno())
     return None
+
+
+def _note_checked(state: str) -> None:
+    """Old notes go, since nothing tells when their files do."""
+    folder = cache_folder("checked")
+    (folder / state).touch()
+    for note in folder.iterdir():
+        if time.time() - note.stat().st_mtime > NOTES_KEPT:
+            note.unlink()
 
 
 def _map(descriptor: int) -> mmap.mmap:

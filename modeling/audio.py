@@ -11,6 +11,7 @@ from corpus.clips import SAMPLE_RATE
 from corpus.errors import ModelUnavailableError
 from modeling.devices import best_device
 from modeling.engine import Floats, normalise
+from modeling.pretrained import load_pretrained
 from modeling.weights import Backbone, audio_encoder_folder
 
 MIN_SAMPLES = SAMPLE_RATE // 10
@@ -19,12 +20,11 @@ MIN_SAMPLES = SAMPLE_RATE // 10
 class AudioEncoder:
     def __init__(self, weights: Backbone, threads: int) -> None:
         torch.set_num_threads(threads)
-        transformers.logging.disable_progress_bar()
         folder = audio_encoder_folder(weights)
         self._device = best_device()
         try:
             self._spectrogram = transformers.WhisperFeatureExtractor.from_pretrained(folder)
-            whisper = transformers.WhisperModel.from_pretrained(folder, dtype=torch.float32)
+            whisper = load_pretrained(folder, unused="decoder")
         except (OSError, ValueError) as error:
             raise ModelUnavailableError(f"media.audio_encoder: {error}") from None
         self._encoder: Any = whisper.encoder.to(self._device).eval()

@@ -14,6 +14,7 @@ from corpus.records import Text
 from corpus.spelling import simplify
 from modeling.devices import best_device
 from modeling.engine import Floats, normalise
+from modeling.pretrained import load_pretrained
 from modeling.weights import IMAGE_EXPERT, TEXT_EXPERT, Backbone, expert_folder
 
 MAX_TOKENS = 128
@@ -23,21 +24,14 @@ AT_ONCE = 16
 class Expert:
     def __init__(self, weights: Backbone, of_texts: bool, threads: int) -> None:
         torch.set_num_threads(threads)
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
         setting = TEXT_EXPERT if of_texts else IMAGE_EXPERT
         folder = expert_folder(weights, setting)
         reader = transformers.AutoTokenizer if of_texts else transformers.AutoImageProcessor
         self._of_texts = of_texts
         try:
-            model, loading = transformers.AutoModel.from_pretrained(
-                folder, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
-            )
+            model = load_pretrained(folder, unused="pooler")
             if model.main_input_name != ("input_ids" if of_texts else "pixel_values"):
                 raise ValueError(f"it is a {type(model).__name__}")
-            # transformers would fill them at random. No pooler layer is used here.
-            if missing := sorted(key for key in loading["missing_keys"] if "pooler" not in key):
-                raise ValueError(f"it has no weights for {missing[0]}")
             self._model = model.to(best_device()).eval()
             self._read = reader.from_pretrained(folder, trust_remote_code=False)
             self.encode([Text("", "a") if of_texts else Image.new("RGB", (32, 32))])

@@ -129,10 +129,8 @@ class Fitting:
 
     def _fit_transition(self) -> FittedTransition:
         checkpoints = Checkpoints(self._models.store, digest(self.name, "image_b"))
-        return train_transition(self._sides(self.backbone), self.settings, checkpoints)
-
-    def _sides(self, backbone: Backbone) -> SideSource:
-        return SideSource(self._models.store, self.splits, backbone)
+        source = SideSource(self._models.store, self.splits, self.backbone)
+        return train_transition(source, self.settings, checkpoints)
 
     def _variants(self, backbone: Backbone) -> VariantSource:
         return VariantSource(self._workspace, self._shards, backbone, self._fill, self.aides)
@@ -149,7 +147,8 @@ class Fitting:
         if obstacle := obstacle_to_training(self.splits, kind, pairs, validation, self.settings):
             summary = f"{obstacle}: fitted the corpus statistics only"
         else:
-            from modeling.training import Candidate, fit
+            from modeling.learner import Candidate
+            from modeling.training import fit
 
             assert metrics
             start, before = Candidate(0, model, metrics), f"{metrics.mean_recall:.1f}"

@@ -4,7 +4,6 @@ import os
 import pickle
 import subprocess
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -13,6 +12,7 @@ import psutil
 import torch
 from torch import distributed
 
+from corpus.child import end_with_parent, send_to, start_child
 from corpus.errors import InputError, TuwenError
 from corpus.machine import cores, scratch_folder
 
@@ -38,12 +38,12 @@ def followed(job: Job, count: int, device: torch.device) -> Iterator[None]:
         return
     with ExitStack() as stack:
         meeting = stack.enter_context(scratch_folder()) / "rendezvous"
-        followers = [stack.enter_context(_follower()) for _ in range(1, count)]
+        followers = [stack.enter_context(start_child(__name__)) for _ in range(1, count)]
+        for follower in followers:
+            stack.callback(follower.kill)
         for rank, follower in enumerate(followers, 1):
-            assert follower.stdin and follower.stdout
-            with suppress(BrokenPipeError):
-                pickle.dump((job, meeting, rank, count, device.type), follower.stdin)
-                follower.stdin.flush()
+            assert follower.stdout
+            send_to(follower, (job, meeting, rank, count, device.type))
             # The rendezvous would wait half an hour for a process that has died.
             if READY not in follower.stdout:
                 raise _died()
@@ -59,22 +59,6 @@ def followed(job: Job, count: int, device: torch.device) -> Iterator[None]:
                     follower.wait(1)
                     raise _died() from error
             raise
-
-
-@contextmanager
-def _follower() -> Iterator["subprocess.Popen[bytes]"]:
-    # -P keeps the user's folders from being imported; in a group of its own, it leaves us Ctrl-C.
-    command = [sys.executable, "-P", "-m", "modeling.processes"]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0
-    ) as follower:
-        try:
-            yield follower
-        finally:
-            follower.kill()
-            assert follower.stdin
-            with suppress(BrokenPipeError):
-                follower.stdin.close()
 
 
 def _died() -> TuwenError:
@@ -95,15 +79,9 @@ def _join(meeting: Path, rank: int, count: int, device_type: str) -> None:
     distributed.init_process_group(backend, f"file://{meeting}", rank=rank, world_size=count)
 
 
-def _end_with_the_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)  # returns when the parent's end of the pipe is closed
-    os._exit(0)
-
-
 def _follow() -> None:
     job, meeting, rank, count, device_type = pickle.load(sys.stdin.buffer)
-    watch = threading.Thread(target=_end_with_the_parent, daemon=True)
-    watch.start()
+    watch = end_with_parent()
     torch.set_num_threads(max(1, cores() // count))
     os.write(sys.stdout.fileno(), b"\n" + READY)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # nobody reads the pipe any longer

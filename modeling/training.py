@@ -20,8 +20,6 @@ from modeling.pairs import Pairs
 from modeling.processes import followed, process_count
 from modeling.variants import Variants
 
-__all__ = ["Candidate", "fit", "learn"]
-
 AnyLearner = TypeVar("AnyLearner", bound=BaseLearner[Any, Any])
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from corpus.cache import Cache
 from corpus.posts import read_posts
 from corpus.records import CLIPS, Kind
 from corpus.set_aside import set_aside_media
@@ -17,7 +18,7 @@ from modeling.features import (
     read_features,
 )
 from modeling.items import Items
-from modeling.model_unit import backbone_of, read_card, read_model, read_transition
+from modeling.model_unit import Card, backbone_of, read_card, read_model, read_transition
 from modeling.pixels import inputs_for, stored_images
 from modeling.transition import OWN_SPACES, Space
 from modeling.vectors import Embedded, commit_vectors
@@ -50,7 +51,7 @@ class EmbedShard(Task):
         if card.backbone.audio:
             located |= audio_cache(store, card.backbone.audio).locate(shard.sounds, self.sounds)
         texts, images = read_features(shard, cache, located)
-        others, faults = self._sides(unit, shard, located) if card.can_find("image_b") else ({}, {})
+        others, faults = _sides(unit, card, shard, cache, located)
         for kind in CLIPS:
             if kind in shard.clip_kinds and card.can_find(kind):
                 features = read_clip_features(shard, kind, store, card.backbone, located)
@@ -59,24 +60,25 @@ class EmbedShard(Task):
         embedded = model.embed(texts), model.embed(images)
         commit_vectors(*self.target, shard, *embedded, others, set_aside)
 
-    def _sides(
-        self, unit: Unit, shard: Shard, located: dict[str, str]
-    ) -> tuple[dict[Space, Embedded], dict[tuple[Kind, str], str]]:
-        """Each image modality in its own space, and what the model cannot read."""
-        card, transition = read_card(unit), read_transition(unit)
-        cache = feature_cache(self.workspace.store, card.backbone)
-        embedded, faults = {}, {}
-        for kind, space in OWN_SPACES.items():
-            fitting = {}
-            for key, image in stored_images(shard, kind).items():
-                if fault := transition.band_fault(kind, image.bands):
-                    faults[kind, key] = fault
-                else:
-                    fitting[key] = image
-            if fitting:
-                inputs = inputs_for(list(fitting.values()), card.settings, cache, located)
-                embedded[space] = list(fitting), Items.clips(transition.embed(kind, inputs))
-        return embedded, faults
+
+def _sides(
+    model: Unit, card: Card, shard: Shard, cache: Cache, located: dict[str, str]
+) -> tuple[dict[Space, Embedded], dict[tuple[Kind, str], str]]:
+    """Each image modality in its own space, and what the model cannot read."""
+    if not card.can_find("image_b"):
+        return {}, {}
+    transition, embedded, faults = read_transition(model), {}, {}
+    for kind, space in OWN_SPACES.items():
+        fitting = {}
+        for key, image in stored_images(shard, kind).items():
+            if fault := transition.band_fault(kind, image.bands):
+                faults[kind, key] = fault
+            else:
+                fitting[key] = image
+        if fitting:
+            inputs = inputs_for(list(fitting.values()), card.settings, cache, located)
+            embedded[space] = list(fitting), Items.clips(transition.embed(kind, inputs))
+    return embedded, faults
 
 
 def embed(writer: Writer, runner: Runner, settings: BackboneSettings, model: str) -> Tally:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from corpus.keys import Keys, to_keys
 from corpus.mapping import to_arrow
 from corpus.parquet import read_parquet
-from corpus.posts import POSTS, from_table, to_table
+from corpus.posts import POSTS, to_table
 from corpus.records import Post
 from corpus.shards import Shard
 from corpus.units import Unit, Units
@@ -31,6 +31,7 @@ from retrieval.segment import (
     SPACES,
     STAMPS,
     Segment,
+    each_post,
 )
 
 EXACT_ROWS = 32_768
@@ -68,7 +69,7 @@ def commit_segment(segments: Units, name: str, pieces: Sequence[Piece]) -> None:
     posts = pa.concat_tables(piece.posts for piece in pieces).sort_by("id")
     size = POST_ROWS * len(posts) + (pc.sum(posts["pairs"]).as_py() or 0)
     compress = size > EXACT_ROWS
-    keys = [_keys_of(post) for part in posts.to_batches(1024) for post in from_table(part)]
+    keys = list(map(_keys_of, each_post(posts)))
     missing = {(gallery, key) for own in keys for gallery in own for key in own[gallery]}
     parts: dict[Name, list[pa.Table]] = defaultdict(list)
     for piece in pieces:

@@ -94,9 +94,9 @@ def _media(found: Found) -> tuple[Gallery, int]:
 
 
 def _signals(found: Found, query: Queries) -> Iterator[tuple[str, float]]:
-    scope, context = found.scope, max(found.context, 0)
+    context = max(found.context, 0)
     own = found.score - context
-    media, post = (own, context) if scope.finds_media or not scope.texts else (context, own)
+    media, post = (own, context) if found.scope.media_leads else (context, own)
     if media:
         gallery, row = _media(found)
         assert gallery.name != "text"

@@ -110,7 +110,7 @@ def _combine(scope: Scope, scores: list[Floats]) -> tuple[Floats, Floats]:
     """From each part's scores for some links: their totals, and their context."""
     nothing = np.zeros_like(scores[0])
     media, texts = sum(scores[: len(scope.media)], nothing), scores[-1] if scope.texts else nothing
-    own, context = (media, texts) if scope.finds_media or not scope.texts else (texts, media)
+    own, context = (media, texts) if scope.media_leads else (texts, media)
     # An image's post, or a post's image, can speak for it but never against it.
     return own + np.maximum(context, 0), context
 

@@ -71,6 +71,11 @@ class Scope:
         return [*self.media, self.texts] if self.texts else self.media
 
     @property
+    def media_leads(self) -> bool:
+        """Whether a link's media gives its score, and its text only the context."""
+        return self.finds_media or not self.texts
+
+    @property
     def targets(self) -> Ints:
         """For each link, the number of what it would find."""
         return np.asarray(self.links[2 if self.finds_media else 0])

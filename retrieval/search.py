@@ -17,6 +17,7 @@ from corpus.media import decode
 from corpus.records import CLIPS, KINDS, Kind, Post
 from corpus.settings import Settings
 from corpus.shards import join_lines
+from corpus.snapshots import Snapshot
 from corpus.takedowns import pending_takedowns, read_marks
 from corpus.workspace import Workspace
 from modeling.encoder import Encoder, load_encoder
@@ -33,6 +34,7 @@ from retrieval.index import count_searchable, open_segments
 from retrieval.ranking import Queries, Query
 from retrieval.reader import Reader
 from retrieval.request import Filters, Request
+from retrieval.segment import with_only
 
 QUERIES_AT_ONCE = 64
 
@@ -42,9 +44,12 @@ _reading = Lock()  # a process has one OCR reader, which takes one image at a ti
 class Searcher:
     """One snapshot's index. Several threads may use it at once."""
 
-    def __init__(self, workspace: Workspace, settings: Settings) -> None:
+    def __init__(
+        self, workspace: Workspace, settings: Settings, being_read: Snapshot | None = None
+    ) -> None:
+        """By default the newest."""
         self._workspace, self._settings = workspace, settings
-        with workspace.reading() as snapshot:
+        with nullcontext(being_read) if being_read else workspace.reading() as snapshot:
             live = live_of(snapshot)
             model, index = workspace.models[live.model], workspace.indexes[live.index]
             contents = read_contents(index)
@@ -52,9 +57,10 @@ class Searcher:
                 raise WorkspaceError(f"index {live.index} was not made with model {live.model}")
             if contents.has_gaps:
                 progress.note("a damaged part of the index is missing; `tuwen run` remakes it")
-            self._dictionary = kept_dictionary(workspace.dictionaries, contents.dictionary)
-            self._takedowns = pending_takedowns(workspace, snapshot)
-            marks = read_marks(workspace, self._takedowns)
+            self.dictionary = kept_dictionary(workspace.dictionaries, contents.dictionary)
+            self.takedowns = pending_takedowns(workspace, snapshot)
+            """Those that it hides."""
+            marks = read_marks(workspace, self.takedowns)
             held = snapshot.screening.held  # the index may be older than a hold
             effort = contents.tuning.effort
             segments = open_segments(
@@ -68,7 +74,7 @@ class Searcher:
     def is_current(self) -> bool:
         return (
             self._workspace.newest_number() == self.snapshot.number
-            and pending_takedowns(self._workspace, self.snapshot) == self._takedowns
+            and pending_takedowns(self._workspace, self.snapshot) == self.takedowns
         )
 
     @cached_property
@@ -84,7 +90,9 @@ class Searcher:
         return any(self._locate(kind, checksum) for kind in KINDS)
 
     def post(self, post_id: str) -> Post | None:
-        return next(filter(None, (one.find_post(post_id) for one in self._index.segments)), None)
+        """With only the media that it shows."""
+        post = next(filter(None, (one.find_post(post_id) for one in self._index.segments)), None)
+        return post and with_only(post, [item for item in post.media if self.shows(item.sha256)])
 
     def by_texts(self, queries: Sequence[str], request: Request) -> Iterator[list[Hit]]:
         if request.kind == "image_b":
@@ -186,14 +194,14 @@ class Searcher:
         for start in range(0, len(texts), QUERIES_AT_ONCE):
             encoder, some = self._encoder(), texts[start : start + QUERIES_AT_ONCE]
             with encoder.in_use:
-                features = text_features(encoder, some, self._dictionary)
+                features = text_features(encoder, some, self.dictionary)
             yield features
 
     def _image_features(self, data: bytes, writing: str | None = None) -> Items:
         writing = self._writing(data) if writing is None else writing
         encoder, shards = self._encoder(), self._index.card.recipe.shards
         with encoder.in_use:
-            return image_features(encoder, data, writing, shards, self._dictionary)
+            return image_features(encoder, data, writing, shards, self.dictionary)
 
     def _side_vector(self, data: bytes, kind: Kind) -> Floats:
         model, card = self._transition(), self._index.card

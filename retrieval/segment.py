@@ -1,6 +1,7 @@
 """A segment: the searchable form of some versions of posts. An index is a list of them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +12,7 @@ from corpus.keys import KEY, Keys, to_keys
 from corpus.mapping import as_array, map_arrow
 from corpus.marks import Marks
 from corpus.posts import from_table
-from corpus.records import Post
+from corpus.records import Media, Post
 from corpus.units import Unit
 from modeling.engine import Ints
 from modeling.transition import OTHER_SPACES, Space
@@ -26,6 +27,24 @@ SPACES: tuple[Space, ...] = ("image", *OTHER_SPACES)
 SEGMENT_ROWS = 460_000
 POST_ROWS = 3
 """What a post's text and terms weigh beside an image."""
+
+
+@dataclass(frozen=True)
+class _ShownPost(Post):
+    stored_id: str = ""
+
+    @property
+    def id(self) -> str:
+        return self.stored_id
+
+
+def with_only(post: Post, media: Sequence[Media]) -> Post:
+    """It keeps its id, which without a URL comes from all of its media."""
+    if len(media) == len(post.media):
+        return post
+    own = {field.name: getattr(post, field.name) for field in fields(Post)}
+    own["media"] = tuple(media)
+    return _ShownPost(**own, stored_id=post.id)
 
 
 def is_small(rows: int) -> bool:
@@ -79,14 +98,15 @@ class Segment:
         if marks or held:
             self.links = self.links[:, (self.links[1:] != ABSENT).any(axis=0)]
 
-    def censored_posts(self, marks: Marks) -> list[tuple[Post, Post | None]]:
-        """Each post, beside what may be shown of it."""
+    def censored(self, marks: Marks) -> dict[int, Post | None]:
+        """By their rows, what is left of the posts that the marks touch."""
         if marks.phrases:
             tables = (gallery.table.select(["key", "ocr"]) for gallery in self.galleries.values())
             rows = (row for table in tables for row in table.to_pylist())
             shown = frozenset(row["key"] for row in rows if marks.has_phrase_of(row["ocr"]))
             marks |= Marks(images=shown)
-        return [(post, marks.censor(post)) for post in from_table(self.posts)]
+        posts = enumerate(each_post(self.posts))
+        return {row: left for row, post in posts if (left := marks.censor(post)) != post}
 
     def mentions(self, checksums: Collection[str]) -> bool:
         """Whether a post has any of these media, though it may be held."""
@@ -128,14 +148,22 @@ class Segment:
         return pa.concat_tables(g.table.select(["key"]) for g in self.galleries.values())["key"]
 
     def _hide_forgotten(self, marks: Marks) -> None:
-        pairs = self.censored_posts(marks)
-        self.links = self.links[:, np.array([bool(ok) for _, ok in pairs], bool)[self.links[0]]]
-        self._censored = {row: ok for row, (post, ok) in enumerate(pairs) if ok and ok != post}
+        touched = self.censored(marks)
+        gone = [row for row, left in touched.items() if left is None]
+        self.links = self.links[:, ~np.isin(self.links[0], gone)]
+        self._censored = {
+            row: with_only(self.post(row), left.media) for row, left in touched.items() if left
+        }
         for link in np.flatnonzero(np.isin(self.links[0], list(self._censored))):
             post, _, media = self.links[:, link].tolist()
             allowed = {item.sha256 for item in self._censored[post].media}
             if media != ABSENT and self._checksums[media].as_py() not in allowed:
                 self.links[2, link] = ABSENT
+
+
+def each_post(posts: pa.Table) -> Iterator[Post]:
+    """Only a few are objects at a time."""
+    return (post for part in posts.to_batches(1024) for post in from_table(part))
 
 
 def marked(rows: Ints, count: int) -> np.ndarray:

@@ -6,7 +6,7 @@ from corpus.errors import InputError
 from corpus.indexes import Contents, read_contents, read_hidden
 from corpus.keys import KeyTable, to_keys, to_names
 from corpus.marks import Marks
-from corpus.posts import current_columns, from_table
+from corpus.posts import current_columns
 from corpus.privacy import mask_post
 from corpus.settings import BackboneSettings
 from corpus.snapshots import Live
@@ -16,7 +16,7 @@ from modeling.weights import backbone_folder
 from retrieval.assembly import Piece, commit_segment
 from retrieval.covers import cover, sound_covers
 from retrieval.index import commit_index, segment_name, stamps_in
-from retrieval.segment import Segment
+from retrieval.segment import Segment, each_post
 
 
 def erase_from_index(workspace: Workspace, live: Live, marks: Marks) -> Live:
@@ -25,10 +25,12 @@ def erase_from_index(workspace: Workspace, live: Live, marks: Marks) -> Live:
     after: dict[str, set[str]] = {}
     for name, hidden in before.items():
         segment = Segment(workspace.segments[name])
-        pairs = segment.censored_posts(marks)
-        if all(post == allowed for post, allowed in pairs):
+        if not (touched := segment.censored(marks)):
             after[name] = hidden
-        elif kept := {ok.stamp: ok for post, ok in pairs if ok and post.stamp not in hidden}:
+            continue
+        posts = enumerate(each_post(segment.posts))
+        left = (touched.get(row, post) for row, post in posts if post.stamp not in hidden)
+        if kept := {post.stamp: post for post in left if post}:
             erased = segment_name(contents, kept)
             if erased not in workspace.segments:
                 piece = Piece.of_segment(segment, list(kept.values()))
@@ -44,7 +46,7 @@ def without_numbers(workspace: Workspace, live: Live) -> Live:
     """For an index that was made with masking off. `index` puts the masked forms back."""
     contents = read_contents(workspace.indexes[live.index])
     segments = (Segment(workspace.segments[name]) for name in contents.segments)
-    posts = (post for segment in segments for post in from_table(segment.posts))
+    posts = (post for segment in segments for post in each_post(segment.posts))
     marks = Marks(
         posts=frozenset(post.id for post in posts if mask_post(post) != post),
         images=frozenset(key for key, shown in contents.admitted.items() if shown == "plain"),

@@ -7,7 +7,6 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from datetime import date
 from itertools import chain, islice
 from pathlib import Path
@@ -17,7 +16,6 @@ from corpus import workspace
 from corpus.errors import InputError, UnreadableError
 from corpus.progress import watched_by
 from corpus.records import Post, storable
-from corpus.settings import DEFAULT_FILE
 from flows.outcome import Outcome
 from flows.setup import Setup
 from tuwen.step_process import run_command, watcher
@@ -83,12 +81,12 @@ class Workspace:
     ) -> None:
         """`settings` override the file and the environment, as in `{"ocr.enabled": False}`."""
         self._workspace = workspace.Workspace(os.fspath(location))
-        file, given = Path(config or DEFAULT_FILE), (settings or {}).items()
+        given = (settings or {}).items()
         self._setup = Setup(
             workspace=self._workspace.location,
-            config=file.resolve() if config or file.exists() else None,
+            config=Path(config) if config else None,
             overrides=[f"{name}={value}" for name, value in given if value is not None],
-        )
+        ).from_any_folder
         self._settings = self._setup.settings()
         self._shows_progress = progress
         self._opening = threading.Lock()
@@ -169,9 +167,7 @@ class Workspace:
     def post(self, id: str) -> Post | None:
         """The whole post of a hit, by `hit.post`, without any media that is held."""
         with self._searching() as searcher:
-            if (post := searcher.post(_text(id))) is None:
-                return None
-            return replace(post, media=tuple(m for m in post.media if searcher.shows(m.sha256)))
+            return searcher.post(_text(id))
 
     def embed_texts(self, texts: Iterable[str]) -> Vectors:
         """A unit vector in each row, as the index has them."""

@@ -9,11 +9,11 @@ from corpus.errors import InputError
 from corpus.settings import TrainSettings
 from corpus.store import Store
 from modeling.checkpoints import Checkpoints
-from modeling.learner import schedule
+from modeling.learner import Candidate, schedule
 from modeling.methods.adapter import Adapter, logistic_loss
 from modeling.metrics import measure
 from modeling.model import Model
-from modeling.training import Candidate, fit
+from modeling.training import fit
 from tests.modeling.features import make_pairs, whole_batch
 
 SETTINGS = TrainSettings(batch_size=32, learning_rate=3e-3, hidden_size=64, epochs=12)

@@ -19,8 +19,8 @@ from retrieval.request import Request
 from retrieval.search import Searcher
 from tests.modeling.features import make_pairs
 from tests.modeling.test_examples import EXAMPLES, live
-from tests.modeling.test_fine_tuning import copy_of, own_machine_cache  # noqa: F401
-from tests.parts import COLOURS, captioned, changed, run_steps, write_table
+from tests.modeling.test_fine_tuning import own_machine_cache  # noqa: F401
+from tests.parts import COLOURS, captioned, changed, copy_of, run_steps, write_table
 
 # No word is shared, so only the encoder can learn that a letter means a colour.
 LETTERS = dict(zip("uvwxyz", COLOURS, strict=True))

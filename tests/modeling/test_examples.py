@@ -1,6 +1,5 @@
 """The example settings files, from import to search, with tiny random encoders."""
 
-import shutil
 import struct
 import tomllib
 from itertools import product
@@ -37,7 +36,7 @@ from modeling.weights import IMAGE_EXPERT, TEXT_EXPERT, find_aide, find_aides
 from retrieval.request import Request
 from retrieval.search import Searcher
 from tests.clips import make_tiny_whisper, plain, tone, video
-from tests.parts import COLOURS, changed, encode, run_steps, write_table
+from tests.parts import COLOURS, changed, copy_of, encode, run_steps, write_table
 from tuwen.forget import forget, marks_for
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -187,7 +186,7 @@ def test_views_and_experts_are_cached_for_the_training_pairs_alone_row_for_row(b
 
 
 def test_another_training_encodes_nothing_and_forgetting_erases_views_too(built, tmp_path):
-    workspace = Workspace(str(shutil.copytree(built[0].location, tmp_path / "copy")))
+    workspace = copy_of(built[0], tmp_path / "copy")
     settings = built[1]
     before = cached_keys(workspace)
     other = changed(settings, "train", seed=1, epochs=1)

@@ -1,4 +1,3 @@
-import shutil
 from concurrent.futures import wait
 from dataclasses import replace
 from functools import partial
@@ -34,7 +33,7 @@ from tests.modeling.features import make_pairs
 from tests.modeling.test_adapter import SETTINGS, train
 from tests.modeling.test_examples import EXAMPLES, PITCHES, coloured, live
 from tests.modeling.test_resume import Interrupted, interrupt, watching
-from tests.parts import changed, run_steps
+from tests.parts import changed, copy_of, run_steps
 from tuwen.evaluate import evaluate, evaluate_table
 from tuwen.forget import forget, marks_for
 
@@ -61,10 +60,6 @@ def frozen(tiny_flags, tmp_path_factory):
     films.write_text(films.read_text("utf-8").replace(".test/", ".test/film"), "utf-8")
     run_steps(workspace, changed(settings, "train", fine_tune="none"), [table, films])
     return workspace, settings, names
-
-
-def copy_of(workspace, folder):
-    return Workspace(str(shutil.copytree(workspace.location, folder)))
 
 
 def tuner_and_batches(workspace, settings, kind, device=CPU):

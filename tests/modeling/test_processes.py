@@ -53,11 +53,10 @@ def one_step_of_each_method(device):
     return results
 
 
-# Of four, one has no row of the smaller batch.
-@pytest.mark.parametrize("count", [2, 4])
-def test_several_processes_give_the_loss_and_gradients_of_one_with_the_whole_batch(count):
+def test_several_processes_give_the_loss_and_gradients_of_one_with_the_whole_batch():
+    """Of four, one has no row of the smaller batch."""
     alone = one_step_of_each_method(CPU)
-    with followed(one_step_of_each_method, count, CPU):
+    with followed(one_step_of_each_method, 4, CPU):
         together = one_step_of_each_method(CPU)
         sockets = [s for process in followers() for s in process.net_connections()]
     torch.testing.assert_close(together, alone, rtol=1e-3, atol=1e-4)

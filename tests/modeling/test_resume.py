@@ -13,10 +13,11 @@ from corpus.settings import TrainSettings
 from corpus.store import Store
 from corpus.units import Units
 from modeling.checkpoints import Checkpoints
+from modeling.learner import Candidate
 from modeling.metrics import measure
 from modeling.model import Model
 from modeling.network import Trainable
-from modeling.training import Candidate, fit
+from modeling.training import fit
 from tests.modeling.features import make_pairs
 from tests.parts import captioned, changed, run_steps, write_table
 

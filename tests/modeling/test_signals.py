@@ -9,11 +9,11 @@ from corpus.settings import TrainSettings, load_settings
 from corpus.store import Store
 from modeling.batching import Batches
 from modeling.checkpoints import Checkpoints
-from modeling.learner import Learner
+from modeling.learner import Candidate, Learner
 from modeling.methods import make_network
 from modeling.metrics import measure
 from modeling.model import Model
-from modeling.training import Candidate, fit
+from modeling.training import fit
 from tests.modeling.features import make_pairs, whole_batch
 
 QUICK = {"batch_size": 32, "learning_rate": 3e-3, "hidden_size": 64, "epochs": 8}

@@ -24,9 +24,9 @@ from modeling.word_layer import WordModel, load_word_model
 from retrieval.request import Request
 from retrieval.search import Searcher
 from tests.modeling.test_examples import EXAMPLES, PITCHES, coloured, live
-from tests.modeling.test_fine_tuning import CPU, copy_of, own_machine_cache  # noqa: F401
+from tests.modeling.test_fine_tuning import CPU, own_machine_cache  # noqa: F401
 from tests.modeling.test_resume import Interrupted, watching
-from tests.parts import changed, run_steps, write_table
+from tests.parts import changed, copy_of, run_steps, write_table
 
 
 def word_model(settings):

@@ -1,6 +1,6 @@
 """A few hundred posts stand in for a large corpus, by lower thresholds."""
 
-import shutil
+import os
 from datetime import date
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from corpus.digests import sha256
 from corpus.errors import DamagedError
 from corpus.garbage import collect_garbage
 from corpus.indexes import read_contents
+from corpus.machine import cache_folder
 from corpus.marks import Marks
 from corpus.settings import load_settings
 from corpus.takedowns import order_takedown
@@ -23,7 +24,7 @@ from retrieval.postings import Postings, postings_table
 from retrieval.request import Request
 from retrieval.search import Searcher
 from retrieval.upkeep import roll_back
-from tests.parts import captioned, changed, files_holding, picture, run_steps, write_table
+from tests.parts import captioned, changed, copy_of, files_holding, picture, run_steps, write_table
 from tuwen.status import read_status
 
 POSTS = 600
@@ -70,7 +71,7 @@ def built(tmp_path_factory, settings):
 
 @pytest.fixture
 def large(built, tmp_path):
-    return Workspace(str(shutil.copytree(built.location, tmp_path / "copy")))
+    return copy_of(built, tmp_path / "copy")
 
 
 def contents(workspace):
@@ -198,6 +199,14 @@ def test_a_mapped_file_that_changes_is_found_out_and_made_again(large, settings,
     assert contents(large).covers
     same = [new[0] == old[0] for new, old in zip(found(large, settings), before, strict=True)]
     assert np.mean(same) >= 0.9  # the new lists are not the old ones
+
+
+def test_old_notes_of_checked_files_are_deleted(large, settings, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    (old := cache_folder("checked") / "old").touch()
+    os.utime(old, (0, 0))
+    Searcher(large, settings)
+    assert not old.exists() and len(list(old.parent.iterdir())) > 1
 
 
 def test_large_files_are_mapped_from_s3(built, s3_bucket, settings):

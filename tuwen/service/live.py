@@ -9,12 +9,12 @@ from typing import TypeVar
 import pyarrow as pa
 from PIL import Image
 
-from corpus.dictionary import kept_dictionary
 from corpus.errors import DamagedError, WorkspaceError
-from corpus.indexes import live_of, read_contents
+from corpus.indexes import live_of
 from corpus.media import to_jpeg
 from corpus.outages import hurried
 from corpus.settings import Settings
+from corpus.takedowns import pending_takedowns
 from corpus.workspace import Workspace
 from modeling.pieces import QUERY_CHARACTERS
 from retrieval.request import Request
@@ -32,8 +32,6 @@ class Edition:
 
     searcher: Searcher
     catalogue: Catalogue
-    dictionary: str
-    takedowns: set[str]
 
 
 class LiveIndex:
@@ -99,29 +97,23 @@ class LiveIndex:
             follower.join()
 
     def _switch(self) -> None:
-        self._shows_too_much |= bool(self._workspace.takedowns.committed() - self.edition.takedowns)
-        held = self._workspace.snapshot().screening.held
+        workspace, before = self._workspace, self.edition.searcher.snapshot
+        unknown = pending_takedowns(workspace, before) - self.edition.searcher.takedowns
+        self._shows_too_much |= bool(unknown)
+        held = workspace.snapshot().screening.held
         self._shows_too_much |= any(map(self.edition.searcher.shows, held))
-        before = self.edition.searcher.snapshot.live
         self.edition = self._open(self.edition.catalogue)
         self.switches += 1
         pa.default_memory_pool().release_unused()
-        if (live := live_of(self.edition.searcher.snapshot)) != before:
+        if (live := live_of(self.edition.searcher.snapshot)) != before.live:
             self._report(f"index {live.index[:12]} is live")
 
     def _open(self, earlier: Catalogue | None) -> Edition:
-        workspace = self._workspace
-        while True:
-            with workspace.reading() as snapshot:
-                takedowns = workspace.takedowns.committed()
-                searcher = Searcher(workspace, self._settings)
-                if searcher.snapshot.number != snapshot.number:
-                    continue  # the claim is on the one before
-                catalogue = Catalogue(workspace, snapshot, earlier)
-                contents = read_contents(workspace.indexes[live_of(snapshot).index])
-                dictionary = kept_dictionary(workspace.dictionaries, contents.dictionary)
-            self._warm(searcher)
-            return Edition(searcher, catalogue, dictionary, takedowns)
+        with self._workspace.reading() as snapshot:
+            searcher = Searcher(self._workspace, self._settings, snapshot)
+            catalogue = Catalogue(self._workspace, snapshot, earlier)
+        self._warm(searcher)
+        return Edition(searcher, catalogue)
 
     def _warm(self, searcher: Searcher) -> None:
         """All of these are made on first use, which is not to be a visitor's."""

@@ -43,9 +43,8 @@ async def describe_post(service: Served, id: str, q: Words = "") -> PostDetails:
     def describe(edition: Edition) -> PostDetails:
         if (post := edition.searcher.post(id)) is None:
             raise HTTPException(404, "the index has no such post")
-        spans = Highlighter(q, edition.dictionary).spans
+        spans = Highlighter(q, edition.searcher.dictionary).spans
         title, *texts = (MatchedText(text=t, matches=spans(t)) for t in (post.title, *post.texts))
-        shown = (item for item in post.media if edition.searcher.shows(item.sha256))
         return PostDetails(
             id=id,
             source=post.source,
@@ -54,7 +53,7 @@ async def describe_post(service: Served, id: str, q: Words = "") -> PostDetails:
             published=post.published,
             title=title,
             texts=texts,
-            media=[PostMedia(**vars(item)) for item in shown],
+            media=[PostMedia(**vars(item)) for item in post.media],
         )
 
     return await service.run(service.reads, describe)
@@ -67,7 +66,8 @@ async def describe_media(service: Served, sha256: Checksum, q: Words = "") -> Me
         if (media_type := file_type(original).media_type).startswith("image/"):
             with suppress(UnreadableError):
                 size = measure(original.read())
-        highlighter, lines = Highlighter(q, edition.dictionary), edition.catalogue.lines(sha256)
+        highlighter = Highlighter(q, edition.searcher.dictionary)
+        lines = edition.catalogue.lines(sha256)
         matched = [
             MatchedLine(
                 text=line.text,

@@ -108,7 +108,7 @@ def _found(
 ) -> Found:
     with progress.watched_by(notes := _Notes()):
         hits = search(edition.searcher)
-    highlighter = Highlighter(text.q if text else "", edition.dictionary)
+    highlighter = Highlighter(text.q if text else "", edition.searcher.dictionary)
 
     @cache
     def passage(post_id: str) -> str | None:
