@@ -14,10 +14,13 @@ LIBRARIES = """
     transformers.models.auto.modeling_auto transformers.models.auto.tokenization_auto
     transformers.models.auto.image_processing_auto
     apache_beam.runners.dask.dask_runner distributed faiss pyarrow.parquet scipy.sparse typer
+    flows.main flows.server modeling.step modeling.training pipelines.cluster pipelines.embed
+    pipelines.prepare retrieval.step tuwen.display tuwen.export tuwen.searches tuwen.status
 """
 
 
 def preload(backbone):
+    gc.disable()
     # First, since the product switches the libraries' telemetry off as it loads.
     from tests.parts import make_tiny_backbone
 
@@ -37,6 +40,7 @@ def preload(backbone):
         os.waitpid(child, 0)
     logging.disable(logging.NOTSET)
     gc.freeze()  # or each child's collector would copy every page
+    gc.enable()
 
 
 def _share_dictionary():

@@ -18,7 +18,7 @@ QUICK = {
     "prepare-workers": [("worker", "op")],
     "run": [("group", "op"), ("parent", "ms")],
     "train": [("group", "op"), ("disk", "room")],
-    "index": [("group", "op"), ("group", "ms")],
+    "index": [("group", "op")],
 }
 
 

@@ -59,7 +59,7 @@ def sources(site, tmp_path):
 @pytest.fixture
 def two_models(workspace, settings, sources):
     run_steps(workspace, settings, sources)
-    run_steps(workspace, changed(settings, "train", seed=1), sources)
+    run_steps(workspace, changed(settings, "train", seed=1))
     assert workspace.snapshot().rollback
     return changed(settings, "train", seed=1)
 

@@ -1,7 +1,6 @@
 """A drawn student list, through real OCR. Every number is made up."""
 
 import json
-import shutil
 import tarfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -23,6 +22,7 @@ from tests.parts import (
     backfill,
     captioned,
     changed,
+    copy_of,
     encode,
     files_holding,
     run_steps,
@@ -88,7 +88,7 @@ def built(tmp_path_factory, tiny_flags, ocr_folder):
 
 @pytest.fixture
 def workspace(built, tmp_path):
-    return Workspace(str(shutil.copytree(built.location, tmp_path / "workspace")))
+    return copy_of(built, tmp_path / "workspace")
 
 
 @pytest.fixture
@@ -151,7 +151,7 @@ def test_a_hold_outlasts_a_rollback_and_the_end_of_ocr(workspace, settings):
 
 def test_the_operator_lists_reviews_releases_and_holds_again(built, workspace, settings, tmp_path):
     def command(*arguments, run=tuwen_json, **options):
-        return run(*arguments, "-w", workspace.location, flags=built.flags, **options)
+        return run(*arguments, "-w", workspace.location, flags=built.flags, here=True, **options)
 
     (held,) = command("status")["held"]
     assert held.pop("source").endswith("a.csv") and held.pop("image_url").endswith("list.png")

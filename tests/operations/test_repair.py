@@ -1,4 +1,3 @@
-import shutil
 from pathlib import Path
 
 import pytest
@@ -8,7 +7,16 @@ from corpus.marks import Marks
 from corpus.takedowns import order_takedown
 from corpus.verification import verify
 from corpus.workspace import Workspace
-from tests.parts import Site, captioned, changed, run_steps, searchable, stored_posts, write_table
+from tests.parts import (
+    Site,
+    captioned,
+    changed,
+    copy_of,
+    run_steps,
+    searchable,
+    stored_posts,
+    write_table,
+)
 
 
 def flip(path):
@@ -37,7 +45,7 @@ def sound(tmp_path_factory, tiny_flags):
 
 @pytest.fixture
 def copy(sound, tmp_path):
-    return Workspace(str(shutil.copytree(sound[0].location, tmp_path / "copy")))
+    return copy_of(sound[0], tmp_path / "copy")
 
 
 @pytest.mark.parametrize(
@@ -67,7 +75,8 @@ def test_verify_finds_damage_and_the_next_run_makes_it_good(sound, copy, setting
     assert {item.unit.partition("/")[0] for item in verify(copy).damaged} == {
         pattern.partition("/")[0]
     }
-    run_steps(copy, settings, sources)
+    needs_sources = pattern.startswith(("batches", "ledgers", "reports"))
+    run_steps(copy, settings, sources if needs_sources else ())
     assert verify(copy).damaged == []
     assert not copy.noted_damage()
     assert set(stored_posts(copy)) == set(stored_posts(original))

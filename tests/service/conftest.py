@@ -1,10 +1,10 @@
-import shutil
 from types import SimpleNamespace
 
 import pytest
 
 from corpus.settings import load_settings
 from corpus.workspace import Workspace
+from tests.parts import copy_of
 from tests.service.parts import build, serving
 
 
@@ -25,7 +25,7 @@ def server(built):
 @pytest.fixture
 def workspace(built, tmp_path):
     """A copy, to be changed."""
-    return Workspace(str(shutil.copytree(built.workspace.location, tmp_path / "workspace")))
+    return copy_of(built.workspace, tmp_path / "workspace")
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ def test_any_address_but_loopback_needs_a_token(host, monkeypatch):
 
 
 def test_the_command_wants_the_token_before_anything_else():
-    assert "needs a token" in tuwen("serve", "--host", "no address", code=2).stderr
+    assert "needs a token" in tuwen("serve", "--host", "no address", code=2, here=True).stderr
 
 
 def test_a_weak_or_missing_token_is_refused_without_being_shown(tmp_path, monkeypatch):

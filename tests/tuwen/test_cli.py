@@ -13,7 +13,6 @@ from tests.parts import (
     Site,
     captioned,
     checksums,
-    free_port,
     picture,
     run_steps,
     tuwen,
@@ -42,37 +41,51 @@ def built(tmp_path_factory, tiny_flags):
     ]
     workspace = Workspace(str(folder / "workspace"))
     run_steps(workspace, load_settings(flags=tiny_flags), [write_table(folder / "t.csv", rows)])
-    return "-w", workspace.location, "--set", "ocr.enabled=false"
+    return "-w", workspace.location, *(f"--set={flag}" for flag in tiny_flags)
 
 
-def test_help_loads_no_heavy_library():
-    script = "import sys, tuwen.cli; print(*sys.modules)"
-    loaded = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True
-    ).stdout.split()
+def test_no_commands_help_loads_a_heavy_library():
+    script = """
+import sys
+from typer.main import get_command
+from tuwen.cli import app
+
+root = get_command(app)
+exports = (f"export {name}" for name in root.commands["export"].commands)
+for command in ["", *root.commands, *exports]:
+    assert root.main([*command.split(), "--help"], standalone_mode=False) == 0
+print(*{name.partition(".")[0] for name in sys.modules} - sys.stdlib_module_names)
+"""
+    said = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert said.count("Usage: ") > 20
+    loaded = set(said.splitlines()[-1].split())
     assert "typer" in loaded
-    assert not {"numpy", "pyarrow", "pydantic", "prefect", "torch"} & set(loaded)
+    assert not {"numpy", "pyarrow", "pydantic", "prefect", "rich", "PIL", "torch"} & loaded
 
 
 def test_search_takes_a_text_an_image_or_a_file_of_queries(built, tmp_path):
-    (result,) = tuwen_json("search", "图片", "picture2", "-k", 2, *built)["results"]
+    (result,) = tuwen_json("search", "图片", "picture2", "-k", 2, *built, here=True)["results"]
     assert (result["query"], len(result["hits"])) == ("图片 picture2", 2)
     assert result["hits"][0].keys() >= {"score", "sha256", "source", "url", "title", "ocr"}
     assert result["hits"][0]["sha256"] == sha256(picture(2))
 
     (tmp_path / "queries.txt").write_bytes("\ufeffpicture1\r\n\r\n picture3 \r\n".encode())
-    results = tuwen_json("search", "--queries", tmp_path / "queries.txt", *built)["results"]
+    results = tuwen_json("search", "--queries", tmp_path / "queries.txt", *built, here=True)[
+        "results"
+    ]
     assert [(r["query"], r["hits"][0]["sha256"]) for r in results] == [
         (f"picture{n}", sha256(picture(n))) for n in (1, 3)
     ]
 
     (tmp_path / "query.jpg").write_bytes(picture(9))
-    (result,) = tuwen_json("search", "--image", tmp_path / "query.jpg", *built)["results"]
+    (result,) = tuwen_json("search", "--image", tmp_path / "query.jpg", *built, here=True)[
+        "results"
+    ]
     assert result["hits"][0]["url"] == "http://s/9"
 
 
 def test_a_posts_text_stays_text_in_the_terminal(built):
-    assert HOSTILE.replace("\x1b", "") in tuwen("search", "正文", *built).stdout
+    assert HOSTILE.replace("\x1b", "") in tuwen("search", "正文", *built, here=True).stdout
 
 
 @pytest.mark.parametrize(
@@ -93,7 +106,7 @@ def test_a_posts_text_stays_text_in_the_terminal(built):
 )
 def test_bad_input_exits_2_with_its_cause(built, arguments, message):
     command = 2 if arguments[0] == "export" else 1
-    done = tuwen(*arguments[:command], *built, *arguments[command:], "--json", code=2)
+    done = tuwen(*arguments[:command], *built, *arguments[command:], "--json", code=2, here=True)
     assert message in done.stderr
     assert message in json.loads(done.stdout)["error"]
 
@@ -104,7 +117,7 @@ def test_output_is_utf_8_in_any_locale(built):
 
 
 def test_posts_are_exported_alike_in_every_format(built, tmp_path):
-    posts = tuwen_json("export", "posts", *built)["posts"]
+    posts = tuwen_json("export", "posts", *built, here=True)["posts"]
     (post,) = (post for post in posts if post["url"])
     assert [post[key] for key in ("title", "text", "author", "published")] == [
         HOSTILE,
@@ -114,33 +127,13 @@ def test_posts_are_exported_alike_in_every_format(built, tmp_path):
     ]
     assert post["images"][0]["sha256"] == sha256(picture(9))
     for name in ("a.parquet", "a.jsonl", "a.csv"):
-        assert tuwen_json("export", "posts", "--to", tmp_path / name, *built)["count"] == 5
+        assert (
+            tuwen_json("export", "posts", "--to", tmp_path / name, *built, here=True)["count"] == 5
+        )
     assert pq.read_table(tmp_path / "a.parquet").to_pylist() == posts
     assert list(map(json.loads, (tmp_path / "a.jsonl").read_text("utf-8").splitlines())) == posts
     with (tmp_path / "a.csv").open(encoding="utf-8-sig", newline="") as file:
         assert {row["title"] for row in csv.DictReader(file)} == {"", f"'{HOSTILE}"}
-
-
-def test_a_failing_source_exits_3_and_the_rest_go_live(workspace, site, tiny_flags):
-    site.add_posts(range(2))
-    down = f"127.0.0.1:{free_port()}"
-    done = tuwen(
-        "run",
-        f"http://{down}",
-        site.url,
-        "-w",
-        workspace.location,
-        "--json",
-        flags=tiny_flags,
-        code=3,
-    )
-    assert f"source {down} failed" in done.stderr
-    assert json.loads(done.stdout)["steps"]["crawl"]["made"] == 1
-    status = tuwen_json("status", "-w", workspace.location)
-    assert [status[key] for key in ("posts", "images", "indexed_posts", "indexed_images")] == [
-        2
-    ] * 4
-    assert "does not answer" in tuwen("status", "-w", workspace.location).stdout
 
 
 @pytest.mark.parametrize(

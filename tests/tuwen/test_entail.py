@@ -2,11 +2,9 @@ import json
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
 from modeling.entailment import LABELS
-from tests.parts import captioned, run_steps, write_table
-from tuwen.cli import app
+from tests.parts import captioned, run_steps, tuwen, write_table
 
 
 @pytest.fixture(autouse=True)
@@ -17,12 +15,8 @@ def own_cache(tmp_path, monkeypatch):
 @pytest.fixture
 def entail(workspace, tiny_flags):
     def call(*arguments, code=0):
-        flags = [f"--set={flag}" for flag in tiny_flags]
-        done = CliRunner().invoke(
-            app, ["entail", "-w", workspace.location, *flags, *map(str, arguments)]
-        )
-        assert done.exit_code == code, done.output
-        return done
+        options = {"flags": tiny_flags, "code": code, "here": True}
+        return tuwen("entail", "-w", workspace.location, *arguments, **options)
 
     return call
 

@@ -42,7 +42,8 @@ def test_the_page_stands_alone_with_the_figures_the_right_pictures_and_text_as_t
 ):
     run_steps(workspace, settings, [table_of(tmp_path, {"image": 3, "text": MARKUP})])
     report = tmp_path / "report.html"
-    found = tuwen_json("evaluate", "-w", workspace.location, "--report", report, flags=tiny_flags)
+    options = ("-w", workspace.location, "--report", report)
+    found = tuwen_json("evaluate", *options, flags=tiny_flags, here=True)
     page = lxml.html.parse(report).getroot()
     assert not page.xpath("//script | //link | //*[@href]")
     assert MARKUP in shown_in(report)[1]

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import tempfile
 from contextlib import ExitStack
@@ -40,9 +41,14 @@ def test_of_forty_sources_the_sound_ones_go_live_and_status_names_the_rest(
             "".join(f'[[sources]]\nname = "s{n}"\n{place}\n' for n, place in enumerate(places))
         )
         options = ("-c", config, "-w", workspace.location)
-        tuwen("run", *options, flags=tiny_flags, code=3)
+        proxy = stack.enter_context(Site())
+        env = {"http_proxy": proxy.url, "no_proxy": "", "NO_PROXY": ""}
+        done = tuwen("run", *options, "--json", flags=tiny_flags, code=3, env=env)
+    assert proxy.requests == [], "a proxy cannot reach loopback"
+    assert "source s37 failed" in done.stderr
+    assert json.loads(done.stdout)["steps"]["crawl"]["posts"] == 35
     status = tuwen_json("status", "--check", *options, code=1)
-    assert status["indexed_posts"] == 36
+    assert {status[key] for key in ("posts", "images", "indexed_posts", "indexed_images")} == {36}
     assert {item["name"] for item in status["sources"] if item["problems"]} == {
         "s35",
         "s36",
@@ -55,7 +61,7 @@ def test_of_forty_sources_the_sound_ones_go_live_and_status_names_the_rest(
         "2026-03-14",
         first["last_run"],
     )
-    assert "s37" in tuwen("status", *options).stdout
+    assert re.search("s37: .*does not answer", tuwen("status", *options, here=True).stdout)
 
 
 def test_a_watched_source_goes_stale_and_a_one_off_import_does_not(
@@ -68,7 +74,7 @@ def test_a_watched_source_goes_stale_and_a_one_off_import_does_not(
         [site.url, write_table(tmp_path / "t.csv", captioned([2]))],
         ["crawl", "import_"],
     )
-    tuwen("status", "--check", "-w", workspace.location)
+    tuwen("status", "--check", "-w", workspace.location, here=True)
     (problem,) = read_status(workspace, changed(Settings(), "status", max_age=0)).problems
     assert problem.startswith(f"source {site.url.removeprefix('http://')}: it is stale")
     patient = Source(name=site.url.removeprefix("http://"), urls=[site.url], max_age="1d")
@@ -105,7 +111,7 @@ def test_status_tells_what_is_done_and_what_is_stale(workspace, settings, tmp_pa
 
 def test_a_second_writer_is_refused_or_waits_its_turn(workspace):
     with workspace.writing():
-        assert "being written by" in tuwen("gc", "-w", workspace.location, code=1).stderr
+        assert "being written by" in tuwen("gc", "-w", workspace.location, code=1, here=True).stderr
         second = subprocess.Popen(
             command("gc", "-w", workspace.location, "--wait", "2m"),
             stderr=subprocess.PIPE,
@@ -123,7 +129,8 @@ def test_an_operators_day(workspace, settings, tiny_flags, tmp_path):
         run_steps(workspace, changed(settings, "train", seed=seed), [table])
 
     def say(*arguments, code=0):
-        return tuwen(*arguments, "-w", workspace.location, flags=tiny_flags, code=code).stdout
+        options = {"flags": tiny_flags, "code": code, "here": True}
+        return tuwen(*arguments, "-w", workspace.location, **options).stdout
 
     assert "train.seed changed from 0 to 2" in say("run", "--dry-run", "--set", "train.seed=2")
     say("forget", "--source", "nwes", code=2)
@@ -146,7 +153,7 @@ def test_an_operators_day(workspace, settings, tiny_flags, tmp_path):
         (["forget"], "say what to forget"),
         (["forget", "--phrase", " 的"], "nearly everything"),
         (["forget", "--image", "nowhere.jpg"], "give a file or a SHA-256"),
-        (["crawl", "http://127.0.0.1:1", "--budget", "soon"], "not a duration"),
+        (["crawl", "http://127.0.0.1:1", "--budget", "soon", "--dry-run"], "not a duration"),
         (
             ["backfill", "--since", "2025-01-01", "--until", "2024-01-01", "--dry-run"],
             "is later than",
@@ -154,7 +161,7 @@ def test_an_operators_day(workspace, settings, tiny_flags, tmp_path):
     ],
 )
 def test_bad_input_exits_2_with_its_cause(workspace, arguments, cause):
-    assert cause in tuwen(*arguments, "-w", workspace.location, code=2).stderr
+    assert cause in tuwen(*arguments, "-w", workspace.location, code=2, here=True).stderr
 
 
 def test_a_dead_processs_scratch_folder_is_deleted_and_a_living_ones_is_not(tmp_path, monkeypatch):

@@ -85,9 +85,11 @@ def test_searches_take_the_commands_options_and_follow_a_takedown(example):
     workspace = example.workspace
     many = workspace.search_many(["picture6", "picture7"], k=5, since="2026年1月7日", until=date(2027, 1, 1))  # fmt: skip
     assert [[hit.excerpt[-1] for hit in hits] for hits in many] == [["6", "7"], ["7", "6"]]
-    inner = Workspace(str(example.folder / "workspace"))
+    inner, post = Workspace(str(example.folder / "workspace")), many[1][0].post
     takedown = order_takedown(inner, Marks.naming(images=[sha256(picture(7))]))
     assert [hit.excerpt[-1] for hit in workspace.search("picture7", since="2026-01-07")] == ["6"]
+    left = workspace.post(workspace.search("picture7", find="posts")[0].post)
+    assert (left.id, left.url, left.texts, left.media) == (post, None, ("图片 picture7",), ())
     inner.takedowns.delete(takedown)
 
 
