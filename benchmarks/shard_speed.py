@@ -6,24 +6,19 @@ python -m benchmarks.shard_speed PYTHON_WITH_IMG2DATASET [--images N] [--mix thu
 import argparse
 import csv
 import math
-import os
-import subprocess
-import sys
 import tarfile
 import threading
-import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from itertools import cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any
 
-import psutil
-
-from benchmarks.command import tuwen
+from benchmarks.command import TUWEN, tuwen
+from benchmarks.costs import Cost, run
 from benchmarks.data import data_set
 from benchmarks.web_images import MIXES, web_images
 from corpus.machine import cores
@@ -36,14 +31,6 @@ SWITCHES = {
     "NO_ALBUMENTATIONS_UPDATE": "1",
     "WANDB_MODE": "disabled",
 }
-
-
-class Cost(NamedTuple):
-    seconds: float
-    megabytes: int
-    """At the peak, of all its processes together."""
-    largest_process: int
-    """Also in megabytes."""
 
 
 def compare(
@@ -71,8 +58,8 @@ def run_tuwen(images: Sequence[object]) -> dict[str, Cost]:
     with TemporaryDirectory() as folder:
         table, workspace = write_table(folder, images), ("-w", f"{folder}/workspace")
         costs = {
-            "import": measure(sys.executable, "-m", "tuwen", "import", table, *workspace),
-            "prepare": measure(sys.executable, "-m", "tuwen", "prepare", *workspace),
+            "import": measure(*TUWEN, "import", table, *workspace),
+            "prepare": measure(*TUWEN, "prepare", *workspace),
         }
         check_shards(tuwen("status", *workspace)["shards"], len(images))
     return costs
@@ -123,20 +110,9 @@ def check_shards(tars: Iterable[str | Path], images: int) -> None:
         raise SystemExit(f"the shards hold {written} images of {images}")
 
 
-def measure(*command: str) -> Cost:
-    """From the command's start to its end."""
-    start, together, largest = time.perf_counter(), 0, 0
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with psutil.Popen(command, env=os.environ | SWITCHES, **quiet) as run:
-        while run.returncode is None:
-            with suppress(psutil.NoSuchProcess):
-                sizes = [one.memory_info().rss for one in (run, *run.children(recursive=True))]
-                together, largest = max(together, sum(sizes)), max(largest, *sizes)
-            with suppress(psutil.TimeoutExpired):
-                run.wait(0.2)
-    if run.returncode:
-        raise subprocess.CalledProcessError(run.returncode, command)
-    return Cost(time.perf_counter() - start, together >> 20, largest >> 20)
+def measure(*command: object) -> Cost:
+    with TemporaryDirectory() as litter:
+        return run(*command, variables=SWITCHES | {"TMPDIR": litter})[0]
 
 
 class _Files(SimpleHTTPRequestHandler):
@@ -170,8 +146,8 @@ def main() -> None:
     parser.add_argument("--mix", choices=MIXES, default="web")
     parser.add_argument("--origins", choices=ORIGINS, nargs="+", default=ORIGINS)
     for origin, costs in compare(**vars(parser.parse_args())).items():
-        for name, (seconds, together, largest) in costs.items():
-            print(f"{origin}, {name}: {seconds:.1f} s; {together} MB, {largest} in one process")
+        for name, cost in costs.items():
+            print(f"{origin}, {name}: {cost}")
         ours = costs["import"].seconds + costs["prepare"].seconds
         print(f"{origin}: {costs['img2dataset'].seconds / ours:.2f} times as fast")
 

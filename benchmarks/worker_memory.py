@@ -29,7 +29,9 @@ def main() -> None:
         tuwen("import", write_table(folder, web_images(given.images, given.mix)), *options)
         for step in ("prepare", "train"):
             cost, _ = costs.run(*TUWEN, step, *options)
-            tenths = [int(max(some, default=0)) for some in np.array_split(cost.largest_process, 10)]
+            tenths = [
+                int(max(some, default=0)) for some in np.array_split(cost.largest_process, 10)
+            ]
             print(f"{step}: {cost.seconds:.0f} s; MB in each tenth of it: {tenths}", flush=True)
 
 
