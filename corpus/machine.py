@@ -18,6 +18,11 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def has_8_bit_products() -> bool:
+    """Without VNNI, multiplying in 8 bits is no faster than in fp32, and its sums overflow."""
+    return "vnni" in Path("/proc/cpuinfo").read_text()
+
+
 def cache_folder(name: str) -> Path:
     folder = platformdirs.user_cache_path("tuwen") / name
     folder.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ import openvino
 import torch
 from PIL import Image
 
-from corpus.machine import cores
+from corpus.machine import cores, has_8_bit_products
 from modeling.engine import Engine, Floats, normalise
 from modeling.openvino_engine import (
     DESCRIPTION,
@@ -33,7 +33,9 @@ PROBE_TEXTS = ["图", "2026 年 Campus 学术报告会，欢迎参加。", "a re
 
 def convert(backbone: Backbone, target: Path) -> str | None:
     """Fill `target` for OpenVinoEngine. Returns the reason if this backbone must stay on torch."""
-    return _attempt(backbone, target, in_8_bits=True) and _attempt(backbone, target, False)
+    if has_8_bit_products() and not _attempt(backbone, target, in_8_bits=True):
+        return None
+    return _attempt(backbone, target, in_8_bits=False)
 
 
 def _attempt(backbone: Backbone, target: Path, in_8_bits: bool) -> str | None:

@@ -17,7 +17,7 @@ from PIL import Image
 from corpus import progress
 from corpus.digests import digest
 from corpus.errors import InputError
-from corpus.machine import cache_folder
+from corpus.machine import cache_folder, has_8_bit_products
 from corpus.records import Text
 from corpus.spelling import simplify
 from modeling.engine import Engine, Floats, Window, normalise
@@ -91,7 +91,8 @@ def tuned_folder(backbone: Backbone, engine: str) -> Path | None:
     """The backbone converted for OpenVINO, once per machine; None where torch is to run it."""
     if engine == "torch" or uses_gpu(engine):
         return None
-    name = digest(backbone.fingerprint, VERSION, version("openvino"), platform.machine())
+    processor = platform.machine(), has_8_bit_products()
+    name = digest(backbone.fingerprint, VERSION, version("openvino"), *processor)
     folder = (fine_tuning_folder(backbone) or cache_folder("openvino")) / name
     if not folder.exists():
         with FileLock(folder.with_suffix(".lock")):

@@ -74,7 +74,7 @@ def test_a_cropped_poster_finds_its_post_without_loading_torch(demo, tmp_path):
     )
     assert json.loads(done.stdout)["results"][0]["hits"][0]["url"].endswith("quantum-lecture.html")
     imported = set(re.findall(r"\| +([\w.]+)$", done.stderr, re.MULTILINE))
-    assert {"paddleocr", "openvino"} <= imported
+    assert {"paddlex", "openvino"} <= imported
     assert not {"torch.nn", "prefect", "apache_beam"} & imported
 
 

@@ -8,6 +8,7 @@ import transformers
 from PIL import Image
 
 from corpus.errors import InputError, ModelUnavailableError
+from corpus.machine import has_8_bit_products
 from corpus.media import decode
 from corpus.records import Text
 from corpus.settings import BackboneSettings, OcrSettings
@@ -46,9 +47,9 @@ def test_the_tuned_path_agrees_with_torch(name, tiny_backbone):
         for encoder in (load_encoder(backbone, engine, 2) for engine in ("openvino", "torch"))
     )
     assert (tuned * reference).sum(axis=1).min() >= 0.999
-    if name == "the default":
-        for graph in (IMAGE_GRAPH, TEXT_GRAPH):
-            assert "FakeQuantize" in (tuned_folder(backbone, "openvino") / graph).read_text()
+    for graph in (IMAGE_GRAPH, TEXT_GRAPH) if name == "the default" else ():
+        is_quantised = "FakeQuantize" in (tuned_folder(backbone, "openvino") / graph).read_text()
+        assert is_quantised == has_8_bit_products()
 
 
 @pytest.mark.parametrize("seed", range(5))
