@@ -128,8 +128,10 @@ def claim_path(folder: str, owner: str) -> str:
     return f"{folder}/{owner}.json"
 
 
-def living_claims(store: Store, folder: str, ends_others: bool = False) -> list[Claim]:
-    """A lapsed claim that nobody ends comes back with its holder's next renewal."""
+def living_claims(
+    store: Store, folder: str, ends_others: bool = False, own: str | None = None
+) -> list[Claim]:
+    """A lapsed claim that nobody ends, such as our own, comes back with its next renewal."""
     owners: dict[str, list[Stored]] = defaultdict(list)
     for file in store.walk(folder):
         if owner := file.path.removeprefix(f"{folder}/").partition(".")[0]:
@@ -141,7 +143,7 @@ def living_claims(store: Store, folder: str, ends_others: bool = False) -> list[
         if claim and claim.is_alive(age):
             numbers = (int(n) for file in files if (n := file.path.rpartition(".")[2]).isdigit())
             living.append(claim.model_copy(update={"renewals": max(numbers, default=0)}))
-        elif ends_others:
+        elif ends_others and owner != own:
             store.delete(*(file.path for file in files))
     return living
 

@@ -48,6 +48,6 @@ def holds_lease(store: Store, owner: str) -> bool:
 
 
 def _find_rival(store: Store, owner: str) -> Claim | None:
-    claims = living_claims(store, LEASES, ends_others=True)
+    claims = living_claims(store, LEASES, ends_others=True, own=owner)
     rivals = (claim for claim in claims if claim.owner != owner)
     return max(rivals, key=lambda claim: claim.renewals, default=None)

@@ -21,7 +21,7 @@ from corpus.units import Series, Units
 from corpus.verification import verify
 from corpus.workspace import Workspace, Writer
 from modeling.checkpoints import Checkpoints
-from tests.parts import Site, free_port, tuwen
+from tests.parts import Site, free_port, tuwen, wait_until
 from tests.store_proxy import StoreProxy, error
 
 SECRET = "hunter2/hunter2"
@@ -276,11 +276,17 @@ def test_credentials_that_may_only_read_are_enough_to_read(proxy, remote):
 
 def test_a_writer_keeps_its_lease_through_a_longer_outage(proxy, remote, monkeypatch):
     monkeypatch.setattr(outages, "NOTED_AFTER", 0)
-    with lease(remote.store, seconds=1) as owner:
-        writer, ends = Writer(remote, owner), time.monotonic() + 2.5
+    with lease(remote.store, seconds=2) as owner:
+        writer, ends = Writer(remote, owner), time.monotonic() + 3.5
         proxy.fault = lambda *_: "reset" if time.monotonic() < ends else None
         writer.confirm()
-        assert [claim.owner for claim in living_claims(remote.store, LEASES)] == [owner]
+        wait_until(lambda: [c.owner for c in living_claims(remote.store, LEASES)] == [owner], 30)
+
+
+def test_a_writer_does_not_end_its_own_claim_when_the_store_was_slow(proxy, remote):
+    proxy.seconds_ahead = 100
+    with remote.writing() as writer:
+        writer.confirm()
 
 
 def test_a_lapsed_lease_is_lost_only_to_another_writer(proxy, remote):
