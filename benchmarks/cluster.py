@@ -1,6 +1,6 @@
 """The three real sites on the loopback cluster: its results after faults, and how it scales.
 
-python -m benchmarks.cluster FOLDER same      # beside a local run; this comes first
+python -m benchmarks.cluster FOLDER same      # beside a local run
 python -m benchmarks.cluster FOLDER scaling   # two one-core workers beside one
 """
 
@@ -13,11 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.command import TUWEN, timed, tuwen
-from benchmarks.data import served_sites, site_posts
+from benchmarks.data import served_sites, site_posts, write_posts
 from corpus.cache import FEATURES, OCR
 from corpus.store import Store
 from infra.cluster import GPU_POOL, WORKSPACE, Cluster
-from tuwen.demo.server import SITE
 
 COUNTS = ("posts", "images", "indexed_posts", "indexed_images")
 
@@ -72,23 +71,24 @@ def results(workspace: object, queries: Path) -> dict[str, Any]:
     return {"counts": counts, "records": sorted(posts, key=lambda post: post["id"]), **found}
 
 
-def measure_scaling(folder: Path) -> None:
+def measure_scaling(folder: Path, every: int) -> None:
     """The workers have their models loaded, as they have on every night but the first."""
-    seconds: dict[int, dict[str, float]] = {}
+    seconds: dict[int, dict[str, float]] = {2: {}, 1: {}}
+    workspace, posts = f"{WORKSPACE}-{time.time_ns()}", site_posts()
     with Cluster(folder / "cluster") as cluster:
         cluster.start_store()
         cluster.start_dask(workers=2, cores=sorted(os.sched_getaffinity(0)))
         os.environ.update(cluster.environment)
-        tuwen("run", SITE / "images", "-w", f"{WORKSPACE}-warm-up-{time.time_ns()}")
-        for workers in (2, 1):
+        tuwen("run", write_posts(folder / "first.jsonl", posts[1:12:2]), "-w", workspace)
+        tuwen("import", write_posts(folder / "posts.jsonl", posts[::every]), "-w", workspace)
+        for own in seconds.values():
             for kind in (OCR, "shards", FEATURES, "vectors"):
-                Store(WORKSPACE).delete_folder(kind)
-            seconds[workers] = {}
+                Store(workspace).delete_folder(kind)
             for step in ("prepare", "embed"):
-                whole, outcome = timed(step, "-w", WORKSPACE)
-                seconds[workers][step] = outcome["steps"][step]["seconds"]
-                seconds[workers][f"{step}, as a command"] = whole
+                own[f"{step}, as a command"], outcome = timed(step, "-w", workspace)
+                own[step] = outcome["steps"][step]["seconds"]
             cluster.processes["dask-worker-1"].stop()
+        print({name: tuwen("status", "-w", workspace)[name] for name in ("posts", "images")})
     for step, one in seconds[1].items():
         two = seconds[2][step]
         print(f"{step}: {one:.1f} s with one worker, {two:.1f} s with two: {one / two:.2f}")
@@ -98,9 +98,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("part", choices=["same", "scaling"])
+    parser.add_argument("--every", type=int, default=1, help="scale on every Nth post")
     given = parser.parse_args()
     given.folder.mkdir(exist_ok=True)
-    (compare_with_a_local_run if given.part == "same" else measure_scaling)(given.folder)
+    if given.part == "same":
+        compare_with_a_local_run(given.folder)
+    else:
+        measure_scaling(given.folder, given.every)
 
 
 if __name__ == "__main__":

@@ -38,6 +38,17 @@ def site_posts() -> list[dict[str, Any]]:
     return [post | {"images": [root / post["site"] / i for i in post["images"]]} for post in posts]
 
 
+def write_posts(table: Path, posts: list[dict[str, Any]]) -> Path:
+    """Some of those, as JSON lines for `tuwen import`."""
+    rows = (
+        {"url": f"{p['site']}/{p['page']}", "title": p["title"], "text": p["text"]}
+        | {"image": list(map(str, p["images"]))}
+        for p in posts
+    )
+    table.write_text("\n".join(map(json.dumps, rows)))
+    return table
+
+
 def site_images() -> list[Path]:
     return sorted({path for post in site_posts() for path in post["images"]})
 
@@ -47,4 +58,6 @@ def served_sites() -> Iterator[list[str]]:
     """Their URLs, on loopback."""
     with ExitStack() as stack:
         sites = sorted({post["site"] for post in site_posts()})
-        yield [stack.enter_context(serving(data_set("sites") / site)) for site in sites]
+        # The ports are fixed, since they are part of the posts' ids.
+        served = (serving(data_set("sites") / site, port) for port, site in enumerate(sites, 18801))
+        yield list(map(stack.enter_context, served))

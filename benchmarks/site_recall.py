@@ -3,7 +3,6 @@
 An argument names a workspace to keep, which saves the reading and encoding on the next run.
 """
 
-import json
 import sys
 from dataclasses import replace
 from itertools import product
@@ -13,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.data import site_posts
+from benchmarks.data import site_posts, write_posts
 from benchmarks.recall_table import both_ways, print_recalls
 from benchmarks.stock import Stock
 from corpus.posts import current_posts
@@ -38,14 +37,8 @@ def posts_with_first_images() -> list[dict[str, Any]]:
 
 def encode_sites(workspace: Workspace, settings: Settings, backbone: Backbone) -> tuple[str, ...]:
     """Returns their shards."""
-    rows = (
-        {"url": f"{p['site']}/{p['page']}", "title": p["title"], "text": p["text"]}
-        | {"image": list(map(str, p["images"]))}
-        for p in posts_with_first_images()
-    )
     with TemporaryDirectory() as folder:
-        table = Path(folder) / "posts.jsonl"
-        table.write_text("\n".join(map(json.dumps, rows)))
+        table = write_posts(Path(folder) / "posts.jsonl", posts_with_first_images())
         return encode_in(workspace, settings.with_targets([str(table)]), backbone)
 
 

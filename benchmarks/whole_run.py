@@ -1,6 +1,6 @@
 """From the URLs of three real sites to an index, beside a stock script; and a second run.
 
-python -m benchmarks.whole_run [PYTHON_WITH_AUTOFAISS]
+python -m benchmarks.whole_run [PYTHON_WITH_AUTOFAISS [NEW_WORKSPACE_TO_KEEP]]
 """
 
 import json
@@ -17,11 +17,12 @@ from modeling.encoder import tuned_folder
 from modeling.weights import backbone_folder, find_backbone
 
 
-def main(peer: str | None = None) -> None:
+def main(peer: str | None = None, kept: str | None = None) -> None:
     settings = load_settings().backbone
     backbone_folder(find_backbone(settings))  # these two are done once on each machine
     tuned_folder(find_backbone(settings), settings.engine)
-    with served_sites() as urls, TemporaryDirectory() as workspace:
+    with served_sites() as urls, TemporaryDirectory() as scratch:
+        workspace = kept or scratch
         command = *TUWEN, "run", *urls, "-w", workspace, "--json"
         ours, outcome = costs.run(*command)
         steps = {
