@@ -4,18 +4,25 @@ BIN := .venv/bin
 READY := .venv/.ready
 WEED := .cache/seaweedfs/bin/weed
 
-.PHONY: demo test cluster seaweedfs ocr-test-weights pins
+.PHONY: demo test lint pytest cluster seaweedfs ocr-test-weights pins
 
 demo: $(READY)
 	$(BIN)/tuwen demo --workspace demo-workspace
 
 test: $(READY) $(if $(shell command -v micromamba),seaweedfs)
+	@$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Tests wait for servers much of the time, so there is a process more than two cores would need.
+pytest: $(READY)
+	$(BIN)/python -m compileall -q $(wildcard */)
 	$(BIN)/python -m tests.ocr_weights
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -rfEs
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -rfEs
 
 # setpriv has it stop when make is killed.
 cluster: $(READY) seaweedfs

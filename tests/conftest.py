@@ -12,6 +12,8 @@ from flows.loading import loading
 from tests import ocr_weights
 from tests.parts import Site, make_tiny_backbone
 
+LONGEST = {"test_cluster", "test_quick", "test_recrawl", "test_schedule", "test_whole_chain"}
+
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 
@@ -21,6 +23,11 @@ def pytest_collection():
     """The tests import every library, whose objects each full collection would walk again."""
     with loading():
         return (yield)
+
+
+def pytest_collection_modifyitems(items):
+    """A long file that began last would leave the other processes idle."""
+    items.sort(key=lambda item: item.path.stem not in LONGEST)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -18,7 +18,6 @@ QUICK = {
     "prepare-workers": [("worker", "op")],
     "run": [("group", "op"), ("parent", "ms")],
     "train": [("group", "op"), ("disk", "room")],
-    "index": [("group", "op")],
 }
 
 

@@ -282,6 +282,8 @@ def test_an_order_over_prefects_size_limit_waits_for_a_worker(ordering):
 )
 def test_a_run_that_its_worker_has_dropped_is_not_waited_for(ordering, client, state, cause):
     with ordering() as (run, waiting):
+        if state == "Cancelling":  # Prefect ends at once a run that has not begun
+            client.set_flow_run_state(run.id, states.Running(), force=True)
         if state:
             client.set_flow_run_state(run.id, getattr(states, state)(), force=True)
         else:
