@@ -4,6 +4,7 @@ import marshal
 import sqlite3
 import weakref
 from collections.abc import Callable, ItemsView, Iterable, Iterator, MutableMapping
+from contextlib import contextmanager
 from typing import Any, Literal, TypeVar
 
 Value = TypeVar("Value")
@@ -18,9 +19,10 @@ class DiskDict(MutableMapping[str, Value]):
         # An unnamed file, which vanishes with the process.
         self._file = file = sqlite3.connect("", check_same_thread=False)
         weakref.finalize(self, file.close)
-        file.execute("create table items (key text, value blob)")
-        file.executemany("insert into items values (?, ?)", ((k, _dump(v)) for k, v in items))
-        file.execute("create unique index keys on items (key)")  # far quicker now than row by row
+        with _writing():
+            file.execute("create table items (key text, value blob)")
+            file.executemany("insert into items values (?, ?)", ((k, _dump(v)) for k, v in items))
+            file.execute("create unique index keys on items (key)")  # quicker now than row by row
 
     def __getitem__(self, key: str) -> Value:
         for (value,) in self._file.execute("select value from items where key = ?", (key,)):
@@ -28,8 +30,9 @@ class DiskDict(MutableMapping[str, Value]):
         raise KeyError(key)
 
     def __setitem__(self, key: str, value: Value) -> None:
-        upsert = "insert into items values (?, ?) on conflict do update set value = excluded.value"
-        self._file.execute(upsert, (key, _dump(value)))
+        upsert = "insert into items values (?1, ?2) on conflict (key) do update set value = ?2"
+        with _writing():
+            self._file.execute(upsert, (key, _dump(value)))
 
     def __delitem__(self, key: str) -> None:
         if not self._file.execute("delete from items where key = ?", (key,)).rowcount:
@@ -56,6 +59,14 @@ class _Items(ItemsView[str, Value]):
 
     def __iter__(self) -> Iterator[tuple[str, Value]]:
         return self._mapping.scan("rowid")
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise OSError(f"cannot write a temporary file ({error}); check TMPDIR") from None
 
 
 def _dump(value: Any) -> bytes:

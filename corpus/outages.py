@@ -60,14 +60,14 @@ class Outages:
     def outlast(self, request: Callable[[], Answer], is_patient: bool) -> Answer:
         is_patient &= not _is_hurried.get()
         patience = (math.inf if self._attempts else PATIENCE) if is_patient else BRIEF
-        since, pause = math.inf, FIRST_PAUSE
+        since, pause = math.inf if is_patient else time.monotonic(), FIRST_PAUSE
         for attempt in count(1):
             try:
                 answer = request()
                 break
             except PassingError as error:
                 began = self._fail()
-                since = min(since, began) if is_patient else min(since, time.monotonic())
+                since = min(since, began) if is_patient else since
                 waited = time.monotonic() - since
                 if waited + pause > patience or attempt == self._attempts:
                     raise OSError(f"{error} (tried for {waited:.0f} s)") from None

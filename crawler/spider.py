@@ -4,7 +4,6 @@ import asyncio
 import gc
 import os
 import sys
-import threading
 import time
 import traceback
 from collections import defaultdict
@@ -18,6 +17,7 @@ from scrapy.core.engine import ExecutionEngine
 from scrapy.crawler import AsyncCrawlerProcess
 
 from corpus.batches import current_versions
+from corpus.child import end_with_parent
 from corpus.errors import InputError, TuwenError, WorkspaceError
 from corpus.reports import SourceReport, add_report
 from corpus.settings import Source
@@ -125,16 +125,10 @@ def _tell(event: Event) -> None:
     sys.stdout.buffer.flush()
 
 
-def _exit_with_parent() -> None:
-    """The parent holds our standard input open for as long as it lives."""
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
-
-
 def main() -> None:
     sys.meta_path.insert(0, _WithoutPandas())
     order = Order.model_validate_json(sys.stdin.buffer.readline())
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    end_with_parent()
     workspace = Workspace(order.workspace, for_task=not order.preview)
     with _ending_on_error(workspace):
         job = PreviewJob(order, order.preview) if order.preview else Job(order, workspace)

@@ -202,12 +202,11 @@ def _await(
         if state.is_final():
             return state
         if state.is_scheduled():
-            workers = client.read_workers_for_work_pool(str(settings.work_pool))
-            is_alive = any(worker.status == WorkerStatus.ONLINE for worker in workers)
+            is_alive = _is_served(client, str(settings.work_pool))
             patience, fault = settings.pool_wait, "no worker came within train.pool_wait"
             if not (is_alive or is_told):
                 is_told = True
-                progress.note(f"waiting for a worker in the pool {settings.work_pool}")
+                progress.note(f"waiting: the pool {settings.work_pool} has no worker, or is paused")
         elif state.is_pending():  # a container's image may be on its way
             is_alive, patience = False, SECONDS + settings.pool_wait
             fault = "a worker took it, and did not start it within train.pool_wait"
@@ -218,6 +217,12 @@ def _await(
         last_fault = fault
         if silence > patience:
             client.set_flow_run_state(run, Failed(message=fault), force=True)
+
+
+def _is_served(client: SyncPrefectClient, pool: str) -> bool:
+    workers = client.read_workers_for_work_pool(pool)
+    is_online = any(worker.status == WorkerStatus.ONLINE for worker in workers)
+    return is_online and not client.read_work_pool(pool).is_paused
 
 
 def _order_path(name: str) -> str:

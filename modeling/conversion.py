@@ -35,6 +35,8 @@ def convert(backbone: Backbone, target: Path) -> str | None:
     """Fill `target` for OpenVinoEngine. Returns the reason if this backbone must stay on torch."""
     if has_8_bit_products() and not _attempt(backbone, target, in_8_bits=True):
         return None
+    for file in target.iterdir():
+        file.unlink()
     return _attempt(backbone, target, in_8_bits=False)
 
 
@@ -68,7 +70,6 @@ def _export(engine: TorchEngine, target: Path) -> None:
     text = _trace(engine.text_tower, [ids, mask] if engine.text_tower.uses_mask else [ids])
     for file, graph in {STEM_GRAPH: stem, IMAGE_GRAPH: image, TEXT_GRAPH: text}.items():
         try:
-            (target / file).with_suffix(".bin").unlink(missing_ok=True)  # it may still be mapped
             openvino.save_model(graph, target / file, compress_to_fp16=False)
         except RuntimeError as error:
             raise OSError(f"cannot write {target / file}: {error}") from error

@@ -16,6 +16,7 @@ from corpus.records import Text
 from corpus.shards import Shard
 from corpus.units import Tally
 from corpus.workspace import Workspace
+from modeling import ocr
 from modeling.encoder import load_encoder, tuned_folder, uses_gpu
 from modeling.engine import Floats
 from modeling.features import audio_cache, feature_cache, inputs_of, records_behind
@@ -67,6 +68,7 @@ class Encode(FeatureTask):
         return uses_gpu(self.engine)
 
     def encode(self, keys: list[str], threads: int) -> Floats:
+        ocr.load_reader.cache_clear()  # a worker has the memory for one of the two
         encoder, shard = load_encoder(self.backbone, self.engine, threads), self.shard()
         every_text = inputs_of(shard).texts
         texts = {key: every_text[key] for key in keys if key in every_text}

@@ -21,6 +21,7 @@ from corpus.workspace import Workspace
 from corpus.writing import Images, commit_lines, masked_cache, plain_cache, read_by_batch
 from corpus.written_numbers import MaskedLine, mask_lines
 from modeling import ocr
+from modeling.encoder import load_encoder
 from modeling.weights import OcrWeights
 from pipelines.caching import CacheTask, Filled, fill
 from pipelines.runner import Runner
@@ -64,6 +65,7 @@ class ReadImages(CacheTask):
         commit_lines(self.cache, masked)
 
     def _read(self, keys: list[str], threads: int) -> dict[str, list[list[Line]]]:
+        load_encoder.cache_clear()  # a worker has the memory for one of the two
         reader = ocr.load_reader(self.model.here, threads)
         batch = self.workspace.batches[self.home]
         videos = set(screened_in(batch, ["video"]))

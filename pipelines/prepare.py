@@ -24,7 +24,7 @@ from pipelines.ocr import Reading, ocr_model
 from pipelines.runner import Runner
 from pipelines.sharding import Sharding
 
-VERSION = 3 + spelling.VERSION
+VERSION = 4 + spelling.VERSION
 
 
 class Preparation(NamedTuple):

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import gzip
 import ssl
+import string
 import threading
 import zlib
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
 import aiohttp
 import httpx
@@ -123,6 +125,7 @@ class Downloader:
                 response = await host.get(url, _headers(url), addresses)
             except aiohttp.ClientConnectionError:
                 host.silences += 1
+                host.pause(BACKOFF)  # or a moment's restart would use up its silences
                 raise
             host.silences = 0
             async with response:
@@ -131,7 +134,8 @@ class Downloader:
                     host.pause(asked or (BACKOFF if status == 429 else 0))
                     raise _PassingError(f"HTTP {status}")
                 if status in REDIRECTS and "Location" in response.headers:
-                    return response.headers["Location"]
+                    sent = response.headers["Location"].encode(errors="surrogateescape")
+                    return quote(sent, safe=string.punctuation)  # its bytes may be GBK
                 if status not in (200, 203):
                     raise UnreadableError(f"HTTP {status}")
                 await _save(response, order, deadline)

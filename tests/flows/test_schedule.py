@@ -18,7 +18,7 @@ import httpx
 import psutil
 import pytest
 from prefect import get_client, states
-from prefect.client.schemas.actions import WorkPoolCreate
+from prefect.client.schemas.actions import WorkPoolCreate, WorkPoolUpdate
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from corpus.claims import Holding
@@ -273,6 +273,12 @@ def ordering(client, workspace, monkeypatch, request):
 def test_an_order_over_prefects_size_limit_waits_for_a_worker(ordering):
     synonyms = [(f"词{n}", f"字{n}") for n in range(25_000)]
     with ordering(has_worker=False, synonyms=synonyms) as (_, waiting):
+        assert "no worker came" in waiting.result().message
+
+
+def test_a_paused_pool_is_waited_for_no_longer_than_an_empty_one(ordering, client):
+    with ordering() as (run, waiting):
+        client.update_work_pool(run.work_pool_name, WorkPoolUpdate(is_paused=True))
         assert "no worker came" in waiting.result().message
 
 

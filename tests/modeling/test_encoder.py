@@ -12,6 +12,7 @@ from corpus.machine import has_8_bit_products
 from corpus.media import decode
 from corpus.records import Text
 from corpus.settings import BackboneSettings, OcrSettings
+from modeling import conversion, quantising
 from modeling.encoder import load_encoder, tuned_folder
 from modeling.ocr import Reader, load_reader
 from modeling.openvino_engine import IMAGE_GRAPH, TEXT_GRAPH
@@ -68,6 +69,18 @@ def test_eight_bits_survive_channels_that_dwarf_the_rest(seed):
     quantise(blocks_of(encoder)[1:])
     error = torch.dist(encoder(stream).last_hidden_state - stream, exact) / exact.norm()
     assert 1e-4 < error < 0.02
+
+
+def test_a_backbone_that_strays_in_8_bits_is_tuned_without_them(
+    tiny_backbone, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(conversion, "has_8_bit_products", lambda: True)
+    monkeypatch.setattr(quantising, "LIMIT", 0.01)
+    monkeypatch.setattr(
+        conversion, "store_pieces", lambda _, file: (file.parent / "once").touch(exist_ok=False)
+    )
+    assert conversion.convert(backbone_in(tiny_backbone), tmp_path) is None
+    assert "FakeQuantize" not in (tmp_path / IMAGE_GRAPH).read_text()
 
 
 def test_a_backbone_that_would_stray_stays_on_torch(copy):

@@ -1,5 +1,7 @@
 """What the steps make of a crash. test_runner.py and the cluster's test have real ones."""
 
+from functools import cache
+
 import pytest
 
 from corpus.child import ChildDiedError
@@ -84,7 +86,7 @@ def test_an_image_that_crashes_a_worker_is_set_aside_once(
 ):
     if where in (in_ocr, in_encoding_its_writing):
         settings = changed(settings, "ocr", enabled=True, model_dir=ocr_folder)
-        monkeypatch.setattr("modeling.ocr.load_reader", Reader)
+        monkeypatch.setattr("modeling.ocr.load_reader", cache(Reader))
     where(crash_in, monkeypatch)
     run_steps(workspace, settings, [table])
     (record,) = read_status(workspace, settings).set_aside

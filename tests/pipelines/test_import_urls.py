@@ -5,6 +5,7 @@ import ssl
 import threading
 import time
 
+import aiohttp
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -17,6 +18,7 @@ from corpus.marks import Marks
 from corpus.settings import IMPORTED_URLS, Settings, Source
 from corpus.takedowns import order_takedown
 from pipelines.importing import tables
+from pipelines.importing.hosts import Host
 from pipelines.importing.step import Import, import_sources
 from tests.parts import Site, files_holding, picture, stored_posts, write_table
 from tests.pipelines.test_import_formats import (
@@ -179,6 +181,27 @@ def test_a_host_that_does_not_answer_is_left_alone(workspace, silent, table, mon
     monkeypatch.setattr("pipelines.importing.hosts.MAX_SILENCE", 0.05)
     report = run_import(workspace, table(*(f"{silent}/{n}" for n in range(60)), ""))
     assert_reasons(report, *["has stopped answering"] * 60)
+
+
+def test_a_host_that_drops_connections_for_a_moment_loses_no_row(
+    workspace, site, table, monkeypatch
+):
+    monkeypatch.setattr("pipelines.importing.downloader.BACKOFF", 0.2)
+    get, began = Host.get, []
+
+    async def restarting(host, *arguments):
+        began.append(time.monotonic())
+        if began[-1] - began[0] < 0.15:
+            raise aiohttp.ServerDisconnectedError
+        return await get(host, *arguments)
+
+    monkeypatch.setattr(Host, "get", restarting)
+    assert_reasons(run_import(workspace, table(*(f"{site.url}/1.jpg?{n}" for n in range(60)))))
+
+
+def test_a_redirect_in_gbk_is_followed(workspace, site, table):
+    site.pages |= {"/go": redirect("/图.jpg".encode("gbk").decode("latin-1")), "/%CD%BC.jpg": ONE}
+    assert_reasons(run_import(workspace, table(f"{site.url}/go", "")))
 
 
 def test_credentials_are_sent_to_their_host_and_never_stored(workspace, site, public, table):
