@@ -9,14 +9,16 @@ import os
 import subprocess
 import time
 from contextlib import ExitStack
+from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
 
 from benchmarks.command import TUWEN, timed, tuwen
 from benchmarks.data import served_sites, site_posts, write_posts
 from corpus.cache import FEATURES, OCR
 from corpus.store import Store
 from infra.cluster import GPU_POOL, WORKSPACE, Cluster
+from tests.faults import checks
 
 COUNTS = ("posts", "images", "indexed_posts", "indexed_images")
 
@@ -37,9 +39,13 @@ def compare_with_a_local_run(folder: Path) -> None:
         tuwen("run", *urls, "-w", WORKSPACE)
         remote = results(WORKSPACE, queries)
         print(f"verify: {len(tuwen('verify', '-w', WORKSPACE)['damaged'])} damaged units")
-    for name, expected in local.items():
-        print(f"{name}: {len(expected)}, {'equal' if remote[name] == expected else 'UNEQUAL'}")
-    print(local["counts"])
+    print(f"locally {local.counts}, on the cluster {remote.counts}")
+    print(f"the records are {'equal' if local.posts == remote.posts else 'UNEQUAL'}")
+    unlike = list(checks.hits(SimpleNamespace(reference=local, rerun=remote)))
+    print(f"{len(local.hits)} searches: {unlike or 'the same hits'}")
+    pairs = (zip(local.hits[key], remote.hits[key], strict=True) for key in local.hits)
+    gaps = [abs(one["score"] - other["score"]) for own in pairs for one, other in own]
+    print(f"the scores of their {len(gaps)} hits differ by {max(gaps):.1e} at most")
 
 
 def run_with_faults(cluster: Cluster, urls: list[str]) -> None:
@@ -60,15 +66,15 @@ def run_with_faults(cluster: Cluster, urls: list[str]) -> None:
             print(f"killed {victim} after {units} units of {kind}", flush=True)
 
 
-def results(workspace: object, queries: Path) -> dict[str, Any]:
-    status = tuwen("status", "-w", workspace)
+def results(workspace: object, queries: Path) -> SimpleNamespace:
+    status, hits = tuwen("status", "-w", workspace), {}
     posts = tuwen("export", "posts", "-w", workspace)["posts"]
-    found = {}
     for find in ("images", "posts"):
-        answer = tuwen("search", "--queries", queries, "--find", find, "-w", workspace)
-        found[f"hits of {find}"] = [hit for result in answer["results"] for hit in result["hits"]]
+        options = "--queries", queries, "--find", find, "-k", checks.HITS
+        answer = tuwen("search", *options, "-w", workspace)
+        hits |= {(find, result["query"]): result["hits"] for result in answer["results"]}
     counts = {name: status[name] for name in COUNTS}
-    return {"counts": counts, "records": sorted(posts, key=lambda post: post["id"]), **found}
+    return SimpleNamespace(counts=counts, posts=sorted(posts, key=itemgetter("id")), hits=hits)
 
 
 def measure_scaling(folder: Path, every: int) -> None:
