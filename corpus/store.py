@@ -28,7 +28,7 @@ Result = TypeVar("Result")
 class Store:
     def __init__(self, location: str, for_task: bool = False) -> None:
         """A task is part of a command that has reached the store, and whose units stay put."""
-        self.is_local = "://" not in location
+        self.is_local = "://" not in location and not location.startswith("s3:")
         self._files: Folder | Bucket
         if self.is_local:
             self.location = str(Path(location).expanduser().resolve())

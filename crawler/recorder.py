@@ -178,8 +178,7 @@ class Recorder:
             return
         stored = self._merger.as_stored(post)
         self.found.add(stored.id)
-        known = self._writer.known.get(stored.id)
-        if known and known.source != post.source and entry.fingerprint == stored.fingerprint:
+        if self._writer.is_anothers(stored) and entry.fingerprint == stored.fingerprint:
             return  # another source has the page too, and they would replace each other for ever
         if self._writer.is_news(stored):
             self.changed.add(stored.id)
@@ -191,16 +190,19 @@ class Recorder:
 
     def _record_listed(self, post: Post, list_id: str) -> None:
         """Several lists may show an entry. The first stands, unless it cut the title short."""
-        known = self._writer.known.get(post.id)
-        if (known and known.source != post.source) or not self._forgotten.censor(post):
+        if self._writer.is_anothers(post) or not self._forgotten.censor(post):
             return
         assert post.url
         entry = self._entries.setdefault(post.url, Entry(is_due=False))
         old = self._writer.stored(post.id) if self._writer.is_news(post) else post
         is_correction = entry.listed_on == list_id or (old and not old.published and post.published)
-        if old is None or (
-            old != post
-            and (is_correction or (is_cut_short(old.title, post.title) and post.published))
+        if (
+            old is None
+            or old.source != post.source
+            or (
+                old != post
+                and (is_correction or (is_cut_short(old.title, post.title) and post.published))
+            )
         ):
             self.changed.add(post.id)
             self._writer.add(post, {})

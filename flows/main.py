@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from datetime import date
 
+from corpus import progress
 from corpus.errors import InputError
 from corpus.selection import Selection
 from corpus.settings import Source
@@ -39,6 +40,10 @@ def run(
     settings = setup.settings().with_targets(targets or (), encoding, budget, columns)
     steps.check_setup(settings)
     with chain(setup, settings, create=bool(settings.sources)) as this:
+        if not settings.sources:
+            progress.note(
+                "no URL or path is given and the settings name none: nothing new comes in"
+            )
         writer = this.run.writer
         if any(source.urls for source in settings.sources):
             this.step("crawl", steps.crawl, full=full, confirm_removals=confirm_removals)

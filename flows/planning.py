@@ -83,12 +83,12 @@ class Planner:
 
     def import_(self) -> None:
         known = versions_on_disk(self.workspace.batches, self.snapshot.batches)
-        idle = BatchWriter(self.workspace.batches, known, lambda _: None)
         work, notes, mask = [], [], self.settings.privacy.mask
         for source in allowed_sources(self.workspace, self.settings):
             if isinstance(source.path, str):
                 notes.append(f"{source.name} would be downloaded; its posts are not counted")
                 continue
+            idle = BatchWriter(self.workspace.batches, known, lambda _: None, source.former_names)
             try:
                 news = Import(self.workspace, source, idle, mask).news() if source.path else ()
                 pairs, clips = [], 0

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from corpus.records import Document
 from corpus.settings import DEFAULT_FILE, Settings, load_settings
@@ -15,6 +15,12 @@ class Setup(Document):
     config: Path | None = Field(None, description="The settings file.")
     overrides: list[str] = Field(default_factory=list, description="Each as section.key=value.")
     is_scheduled: bool = Field(False, description="Retry failed steps, and queue behind a writer.")
+
+    @field_validator("config", mode="before")
+    @classmethod
+    def _empty_is_unset(cls, config: object) -> object:
+        """As prefect.yaml gives a variable that is not set."""
+        return config or None
 
     @property
     def from_any_folder(self) -> "Setup":

@@ -108,9 +108,10 @@ def remote_cluster(address: str, patience: float) -> Iterator[Cluster]:
         except (TypeError, ValueError) as error:  # of the address, or of missing keys
             raise InputError(f'beam.scheduler = "{address}": {error}') from None
         except OSError as error:
+            hint = "" if address.startswith("tls://") else " (one with keys needs tls://)"
             raise TuwenError(
-                f"the Dask scheduler at {address} does not answer ({error.__cause__ or error}); "
-                "start it, or unset beam.scheduler to work on this machine"
+                f"the Dask scheduler at {address} does not answer ({error}); "
+                f"start it and check the address{hint}, or unset beam.scheduler"
             ) from None
         yield Cluster(stack.enter_context(client), address, None, patience)
 

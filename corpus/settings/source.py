@@ -9,6 +9,7 @@ from pydantic import Field, field_validator, model_validator
 
 from corpus.columns import COLUMNS
 from corpus.logins import without_credentials
+from corpus.records import storable
 from corpus.settings.section import Seconds, Section
 
 IMPORTED_URLS = (".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx", ".xlsm", ".parquet", ".txt", ".tar")
@@ -21,6 +22,14 @@ def _check_url(url: str) -> None:
         raise ValueError(f"the URL of {parts.hostname} holds a login, which is never stored")
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError(f'"{without_credentials(url)}" is not an http(s) URL')
+
+
+def default_name(place: Path | str) -> str:
+    if isinstance(place, Path):
+        return storable(str(place))
+    if is_file_url(place):
+        return without_credentials(place).partition("://")[2]
+    return place.partition("://")[2].rstrip("/") or place
 
 
 def is_file_url(url: str) -> bool:
@@ -66,6 +75,12 @@ class Source(Section):
     @property
     def places(self) -> list[str]:
         return [url.rstrip("/") for url in self.urls] or [str(self.path)]
+
+    @property
+    def former_names(self) -> frozenset[str]:
+        """What it was called if it was given on the command line before it got a name."""
+        places = [self.path] if self.path else self.urls
+        return frozenset(map(default_name, places)) - {self.name}
 
     @field_validator("urls")
     @classmethod

@@ -12,11 +12,9 @@ from pydantic import ValidationError, field_validator
 
 from corpus.addresses import is_url
 from corpus.errors import InputError
-from corpus.logins import without_credentials
-from corpus.records import storable
 from corpus.settings.operating import ScheduleSettings, StatusSettings, WriterSettings
 from corpus.settings.section import Section
-from corpus.settings.source import Source, is_file_url
+from corpus.settings.source import Source, default_name, is_file_url
 from corpus.settings.steps import (
     BackboneSettings,
     BeamSettings,
@@ -135,14 +133,11 @@ def _overrides(variables: Mapping[str, str], flags: Sequence[str]) -> Iterator[t
 
 
 def _default_source(target: str) -> Source:
-    if "://" in target:
-        if is_file_url(target):
-            name = without_credentials(target).partition("://")[2]
-            return _validated(Source, {"name": name, "path": target})
-        name = target.partition("://")[2].rstrip("/")
-        return _validated(Source, {"name": name or target, "urls": [target]})
-    path = Path(target).expanduser().resolve()
-    return Source(name=storable(str(path)), path=path)
+    if "://" not in target:
+        path = Path(target).expanduser().resolve()
+        return Source(name=default_name(path), path=path)
+    place = {"path": target} if is_file_url(target) else {"urls": [target]}
+    return _validated(Source, {"name": default_name(target)} | place)
 
 
 def _validated(model: type[AnySection], tree: dict[str, Any]) -> AnySection:

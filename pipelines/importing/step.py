@@ -39,7 +39,7 @@ def import_sources(writer: Writer, sources: Sequence[Source], mask: bool = True)
     reports = []
     for source in sources:
         with adding_batches(writer) as add_batch:
-            batches = BatchWriter(workspace.batches, known, add_batch)
+            batches = BatchWriter(workspace.batches, known, add_batch, source.former_names)
             with batches.committing_apart():
                 reports.append(Import(workspace, source, batches, mask).run())
                 batches.flush()

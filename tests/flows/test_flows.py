@@ -8,8 +8,10 @@ import pytest
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from corpus.errors import TuwenError
+from corpus.settings import load_settings
 from corpus.workspace import Workspace
 from flows.server import prefect_server
+from flows.setup import Setup
 from tests.parts import (
     captioned,
     command,
@@ -82,3 +84,7 @@ def test_ctrl_c_stops_a_run_in_one_line(workspace, tiny_flags, tmp_path):
     assert run.returncode == 130
     assert said.splitlines()[-1].startswith("interrupted")
     assert "Traceback" not in said
+
+
+def test_a_deployment_without_a_settings_file_runs_on_the_defaults():
+    assert Setup.model_validate({"config": ""}).settings() == load_settings()

@@ -7,7 +7,7 @@ import pytest
 
 from corpus.digests import sha256
 from corpus.reports import read_standings
-from corpus.settings import Settings
+from corpus.settings import Settings, Source
 from pipelines.importing.step import import_sources
 from tests.parts import captioned, picture, stored_posts, write_table
 
@@ -178,3 +178,12 @@ def test_file_names_unzipped_as_gbk_do_not_stop_an_import(workspace, folder):
     (folder / os.fsdecode("坏的.jpg".encode("gbk"))).write_bytes(b"junk")
     (report,) = run_import(workspace, folder).reports
     assert (report.posts, len(report.set_aside), len(stored_posts(workspace))) == (2, 1, 2)
+
+
+def test_the_posts_of_a_path_move_to_the_name_that_it_is_given(workspace, folder):
+    (table := folder / "t.csv").write_text(CLEAN, "utf-8")
+    run_import(workspace, table)
+    with workspace.writing() as writer:
+        import_sources(writer, [Source(name="events", path=table)])
+    assert not run_import(workspace, table).batches
+    assert [post.source for post in stored_posts(workspace)] == ["events", "events"]

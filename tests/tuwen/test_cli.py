@@ -158,3 +158,17 @@ def test_a_missing_model_stops_a_run_before_it_crawls(
 @pytest.mark.parametrize("text", ["=1+1", "\n=1+1", " @SUM(A1)", "＝1＋1", "\tx"])
 def test_a_spreadsheet_runs_no_cell_of_an_export(text):
     assert (_cell(text), _cell(f"a{text}")) == (f"'{text}", f"a{text}")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("export", "shards", "--to", "s3://bucket/out"),
+        ("export", "posts", "--to", "s3://bucket/out.csv"),
+        ("review", "--to", "s3://bucket/out"),
+        ("evaluate", "--report", "s3://bucket/out.html"),
+        ("status", "-w", "s3:/bucket/typo"),
+    ],
+)
+def test_a_url_is_never_taken_for_a_folder(arguments):
+    assert "URL" in tuwen(*arguments, code=2, here=True).stderr

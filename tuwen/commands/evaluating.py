@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tuwen.commands.options import Column, Encoding
+from tuwen.commands.options import Column, Encoding, local
 from tuwen.invocation import Invocation, with_invocation
 
 app = typer.Typer()
@@ -19,7 +19,10 @@ def evaluate(
         Path | None, typer.Option(help="A table to measure on, in place of the test split.")
     ] = None,
     report: Annotated[
-        Path | None, typer.Option(help="Also write an HTML page, with pictures of hits and misses.")
+        Path | None,
+        typer.Option(
+            help="Also write an HTML page, with pictures of hits and misses.", callback=local
+        ),
     ] = None,
     encoding: Encoding = None,
     column: Column = None,

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tuwen.commands.options import Since, Until, read_period
+from tuwen.commands.options import Since, Until, local, read_period
 from tuwen.invocation import Invocation, with_invocation
 
 app = typer.Typer(help="Copy data out of the workspace.", no_args_is_help=True)
@@ -23,7 +23,9 @@ class SplitName(StrEnum):
 @with_invocation
 def posts(
     invocation: Invocation,
-    to: Annotated[Path | None, typer.Option(help="A .parquet, .jsonl or .csv file.")] = None,
+    to: Annotated[
+        Path | None, typer.Option(help="A .parquet, .jsonl or .csv file.", callback=local)
+    ] = None,
 ) -> None:
     """Print the current posts as JSON, or write them to a file."""
     from tuwen.export import post_records, write_document, write_file
@@ -41,7 +43,9 @@ def posts(
 @with_invocation
 def shards(
     invocation: Invocation,
-    to: Annotated[Path, typer.Option(metavar="FOLDER", help="A new or empty folder.")],
+    to: Annotated[
+        Path, typer.Option(metavar="FOLDER", help="A new or empty folder.", callback=local)
+    ],
     source: Annotated[list[str] | None, typer.Option(help="Only this source's posts.")] = None,
     since: Since = None,
     until: Until = None,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tuwen.commands.options import DryRun, Wait
+from tuwen.commands.options import DryRun, Wait, local
 from tuwen.invocation import Invocation, with_invocation
 
 app = typer.Typer()
@@ -136,7 +136,9 @@ def forget(
 @with_invocation
 def review(
     invocation: Invocation,
-    to: Annotated[Path, typer.Option(metavar="FOLDER", help="Where the pictures go.")],
+    to: Annotated[
+        Path, typer.Option(metavar="FOLDER", help="Where the pictures go.", callback=local)
+    ],
     images: Annotated[
         list[str] | None,
         typer.Argument(metavar="[SHA256]...", help="Or their beginnings; by default all held."),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -30,6 +32,13 @@ Wait = Annotated[
     str | None,
     typer.Option(metavar="TIME", help="Queue this long behind another writer, such as 2h."),
 ]
+
+
+def local(path: Path | None) -> Path | None:
+    """The callback of an option that names what to write."""
+    if path and path.parts and re.fullmatch(r"[a-z0-9]+:", path.parts[0]):
+        raise typer.BadParameter("give a path on this machine, and not a URL")
+    return path
 
 
 def read_period(since: str | None, until: str | None) -> tuple[date | None, date | None]:
