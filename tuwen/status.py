@@ -1,9 +1,8 @@
 """What a workspace holds, how much of it is searchable, and what is left to do."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from datetime import date
-from typing import Any
 
 from corpus.claims import living_claims
 from corpus.dictionary import dictionary_name, load_dictionary
@@ -20,6 +19,7 @@ from corpus.shards import TARS, TUPLES, Shard
 from corpus.snapshots import Snapshot, describe_changes
 from corpus.takedowns import Takedown, list_takedowns, pending_marks, read_marks, visible_posts
 from corpus.workspace import Workspace
+from tuwen.census import Census
 from tuwen.health import SourceStatus, source_statuses
 from tuwen.held import PersonalImage, personal_images
 
@@ -81,13 +81,15 @@ def read_status(workspace: Workspace, settings: Settings) -> Status:
 
 def _status(workspace: Workspace, snapshot: Snapshot, settings: Settings) -> Status:
     columns = ("source", "url", "published", "media")
-    rows = list(current_rows(workspace.batches, snapshot.batches, *columns))
-    batches = list(_batches(snapshot, rows))
+    rows = current_rows(workspace.batches, snapshot.batches, *columns)
+    census = Census(rows, snapshot.screening.found)
+    batches = list(_batches(snapshot, census))
     if marks := pending_marks(workspace, snapshot):
-        rows = [post.to_fields() for post in visible_posts(workspace, snapshot)]
-    newest = {source: max(days) for source, days in _dates_by(rows, "source").items()}
+        rows = (post.to_fields() for post in visible_posts(workspace, snapshot))
+        census = Census(rows, snapshot.screening.found)
+    newest = {source: span.until for source, span in census.sources.items() if span.until}
     standings = _standings(workspace, settings)
-    counts = Counter(row["source"] for row in rows)
+    counts = Counter({source: span.posts for source, span in census.sources.items()})
     sources = list(source_statuses(standings, settings, counts, newest))
     set_aside = [record for item in standings.values() if item for record in item.report.set_aside]
     set_aside += set_aside_in(workspace.shards, snapshot.shards)
@@ -97,20 +99,19 @@ def _status(workspace: Workspace, snapshot: Snapshot, settings: Settings) -> Sta
     problems += ["a takedown is hidden but not yet erased; `tuwen gc` finishes it"] * bool(marks)
     live = snapshot.live
     indexed = _indexed(workspace, snapshot, marks)
-    media = {(item["kind"], item["sha256"]) for row in rows for item in row["media"]}
-    kinds = Counter(kind for kind, _ in media)
+    kinds = census.media
     shards = list(map(Shard, workspace.shards.each(snapshot.shards)))
     return Status(
         workspace=workspace.location,
-        posts=len(rows),
+        posts=counts.total(),
         images=kinds.pop("image", 0),
         other_media=dict(sorted(kinds.items())),
         indexed_posts=indexed.get("posts", 0),
         indexed_images=indexed.get("images", 0),
         indexed_other_media={kind: indexed[kind] for kind in OTHER_KINDS if indexed.get(kind)},
         set_aside=[record for record in set_aside if not marks.is_mentioned_in(record.reason)],
-        held=personal_images(snapshot, rows, snapshot.screening.held),
-        released=personal_images(snapshot, rows, snapshot.screening.released),
+        held=personal_images(snapshot, census.notable, snapshot.screening.held),
+        released=personal_images(snapshot, census.notable, snapshot.screening.released),
         sources=sources,
         steps=_steps(workspace, snapshot),
         stale=list(_stale(workspace, snapshot, settings)),
@@ -166,25 +167,10 @@ def _standings(workspace: Workspace, settings: Settings) -> dict[str, Standing |
     return dict.fromkeys(name for name in untried if not marks.names_source(name)) | known
 
 
-def _dates_by(rows: Iterable[dict[str, Any]], column: str) -> dict[str, list[date]]:
-    days = defaultdict(list)
-    for row in rows:
-        if row["published"]:
-            days[row[column]].append(row["published"])
-    return days
-
-
-def _batches(snapshot: Snapshot, rows: list[dict[str, Any]]) -> Iterator[BatchStatus]:
-    posts, days = Counter(row["unit"] for row in rows), _dates_by(rows, "unit")
+def _batches(snapshot: Snapshot, census: Census) -> Iterator[BatchStatus]:
     prepared = set(snapshot.prepared)
     for name in snapshot.batches:
-        yield BatchStatus(
-            id=name,
-            posts=posts[name],
-            since=min(days[name], default=None),
-            until=max(days[name], default=None),
-            is_prepared=name in prepared,
-        )
+        yield BatchStatus(id=name, is_prepared=name in prepared, **vars(census.batches[name]))
 
 
 def _steps(workspace: Workspace, snapshot: Snapshot) -> dict[str, Progress]:
