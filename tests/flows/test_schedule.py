@@ -18,6 +18,7 @@ import httpx
 import psutil
 import pytest
 from prefect import get_client, states
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import WorkPoolCreate, WorkPoolUpdate
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
@@ -74,12 +75,15 @@ def prefect(tmp_path_factory):
     ) as server:
         try:
             wait_until(is_up)
-            yield SimpleNamespace(
-                env={"PREFECT_API_URL": api, "PREFECT_RUNNER_POLL_FREQUENCY": "1"},
-                ask=lambda kind, **filters: httpx.post(
-                    f"{api}/{kind}/filter", json=filters, timeout=60
-                ).json(),
-            )
+            # Prefect's own client asks again when the server's SQLite is locked, and answers 503.
+            with SyncPrefectClient(api) as client:
+                yield SimpleNamespace(
+                    env={"PREFECT_API_URL": api, "PREFECT_RUNNER_POLL_FREQUENCY": "1"},
+                    client=client,
+                    ask=lambda kind, **filters: client.request(
+                        "POST", f"/{kind}/filter", json=filters
+                    ).json(),
+                )
         finally:
             server.terminate()
 
@@ -119,12 +123,8 @@ def served(prefect, tmp_path_factory, tiny_flags):
 
 def trigger(prefect, flow, **parameters):
     """As `prefect deployment run` does."""
-    deployments = f"{prefect.env['PREFECT_API_URL']}/deployments"
-    found = httpx.get(f"{deployments}/name/tuwen-{flow}/campus", timeout=60).json()
-    order = {"parameters": parameters}
-    return httpx.post(
-        f"{deployments}/{found['id']}/create_flow_run", json=order, timeout=60
-    ).json()["id"]
+    deployment = prefect.client.read_deployment_by_name(f"tuwen-{flow}/campus").id
+    return str(prefect.client.create_flow_run_from_deployment(deployment, parameters=parameters).id)
 
 
 def finished(prefect, run_id):
