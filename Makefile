@@ -18,11 +18,10 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Tests wait for servers much of the time, so there is a process more than two cores would need.
 pytest: $(READY)
 	$(BIN)/python -m compileall -q $(wildcard */)
 	$(BIN)/python -m tests.ocr_weights
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -rfEs
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -rfEs
 
 # setpriv has it stop when make is killed.
 cluster: $(READY) seaweedfs

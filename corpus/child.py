@@ -8,7 +8,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from corpus.errors import TuwenError
 
@@ -31,6 +31,12 @@ def send_to(child: "subprocess.Popen[bytes]", message: object) -> None:
     assert child.stdin
     with suppress(BrokenPipeError), open(child.stdin.fileno(), "wb", closefd=False) as pipe:
         pickle.dump(message, pipe)
+
+
+def receive() -> Any:
+    """In the child, what `send_to` has sent."""
+    with open(0, "rb", closefd=False) as pipe:
+        return pickle.load(pipe)
 
 
 def end_with_parent() -> threading.Thread:
@@ -67,7 +73,7 @@ def _serve() -> None:
     with os.fdopen(os.dup(1), "wb") as answers:
         os.dup2(2, 1)  # whatever a library prints must not reach the parent's pipe
         try:
-            calls = pickle.load(sys.stdin.buffer)
+            calls = receive()
             end_with_parent()
             for call in calls:
                 answers.write(pickle.dumps((call(), None)))

@@ -17,7 +17,7 @@ from scrapy.core.engine import ExecutionEngine
 from scrapy.crawler import AsyncCrawlerProcess
 
 from corpus.batches import current_versions
-from corpus.child import end_with_parent
+from corpus.child import end_with_parent, receive
 from corpus.errors import InputError, TuwenError, WorkspaceError
 from corpus.reports import SourceReport, add_report
 from corpus.settings import Source
@@ -127,7 +127,7 @@ def _tell(event: Event) -> None:
 
 def main() -> None:
     sys.meta_path.insert(0, _WithoutPandas())
-    order = Order.model_validate_json(sys.stdin.buffer.readline())
+    order: Order = receive()
     end_with_parent()
     workspace = Workspace(order.workspace, for_task=not order.preview)
     with _ending_on_error(workspace):

@@ -1,11 +1,10 @@
 """The `crawl` step: run the spider, which publishes each batch as soon as it is committed."""
 
-import subprocess
-import sys
 from collections.abc import Iterator, Sequence
 from urllib.parse import urljoin
 
 from corpus import progress
+from corpus.child import send_to, start_child
 from corpus.errors import InputError, TuwenError
 from corpus.reports import Intake, SourceReport
 from corpus.settings import CrawlSettings, Settings, Source
@@ -76,16 +75,11 @@ def preview(workspace: Workspace, url: str, settings: Settings) -> Preview:
 
 
 def _run_spider(order: Order) -> Iterator[Event]:
-    # -P keeps a `crawler` or `corpus` folder of the user's from being imported in place of ours.
-    command = [sys.executable, "-P", "-m", "crawler.spider"]
-    # In a group of its own, it leaves Ctrl-C to us.
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0
-    ) as spider:
-        assert spider.stdin and spider.stdout
+    with start_child("crawler.spider") as spider:
+        assert spider.stdout
         try:
-            spider.stdin.write(order.model_dump_json().encode() + b"\n")
-            spider.stdin.flush()
-            yield from map(Event.model_validate_json, spider.stdout)
+            send_to(spider, order)
+            with open(spider.stdout.fileno(), "rb", closefd=False) as events:
+                yield from map(Event.model_validate_json, events)
         finally:
             spider.kill()

@@ -1,7 +1,6 @@
 """Start the other processes of a training. They follow this one's steps and end when it does."""
 
 import os
-import pickle
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -12,7 +11,7 @@ import psutil
 import torch
 from torch import distributed
 
-from corpus.child import end_with_parent, send_to, start_child
+from corpus.child import end_with_parent, receive, send_to, start_child
 from corpus.errors import InputError, TuwenError
 from corpus.machine import cores, scratch_folder
 
@@ -80,7 +79,7 @@ def _join(meeting: Path, rank: int, count: int, device_type: str) -> None:
 
 
 def _follow() -> None:
-    job, meeting, rank, count, device_type = pickle.load(sys.stdin.buffer)
+    job, meeting, rank, count, device_type = receive()
     watch = end_with_parent()
     torch.set_num_threads(max(1, cores() // count))
     os.write(sys.stdout.fileno(), b"\n" + READY)

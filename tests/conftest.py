@@ -9,7 +9,7 @@ from hypothesis import settings as hypothesis_settings
 from corpus.settings import load_settings
 from corpus.workspace import Workspace
 from flows.loading import loading
-from tests import ocr_weights
+from tests import forked_spider, ocr_weights
 from tests.parts import Site, make_tiny_backbone
 
 LONGEST = {"test_cluster", "test_quick", "test_recrawl", "test_schedule", "test_whole_chain"}
@@ -38,6 +38,13 @@ def no_settings_of_the_developer(tmp_path_factory):
                 patch.delenv(name)
         patch.setenv("PREFECT_HOME", str(tmp_path_factory.mktemp("prefect")))
         patch.chdir(tmp_path_factory.mktemp("cwd"))
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def quick_crawls():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("crawler.step.start_child", forked_spider.start_child)
         yield
 
 

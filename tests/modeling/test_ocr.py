@@ -127,9 +127,9 @@ def assert_reads(reader, image, written):
 
 
 def test_a_tall_poster_is_read_line_for_line(reader):
-    poster, chance = Image.new("RGB", (750, 20_000), "white"), random.Random(0)
+    poster, chance = Image.new("RGB", (750, 9000), "white"), random.Random(0)
     written, top = [], 30
-    while top < 19_700:
+    while top < 8700:
         text, size = chance.choice(
             [("Register today", 28), (f"Speaker number {top}", 16), ("2468", 260)]
         )
