@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import chain, repeat
 
 import psutil
 
@@ -37,7 +38,8 @@ def watching(pid: int) -> Iterator[Cost]:
             cost.largest_process.append(max(sizes))
 
     def keep_looking() -> None:
-        while not is_over.wait(LOOK_SECONDS):
+        pauses = chain([LOOK_SECONDS / 5] * 5, repeat(LOOK_SECONDS))  # it may be over at once
+        while not is_over.wait(next(pauses)):
             look()
 
     watcher, start = threading.Thread(target=keep_looking), time.perf_counter()

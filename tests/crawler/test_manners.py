@@ -10,6 +10,7 @@ from urllib.parse import quote
 import pytest
 import trustme
 
+from corpus.child import start_child
 from corpus.retry_after import seconds_in
 from corpus.settings import CrawlSettings, Source
 from crawler.cookies import Cookie
@@ -37,6 +38,7 @@ def campus(site, tmp_path, monkeypatch):
     """The site under a name, and so not known to be on loopback. Every connection stays there."""
     (tmp_path / "sitecustomize.py").write_text(STUB_RESOLVER)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    monkeypatch.setattr("crawler.step.start_child", start_child)  # a fork would not read that
     monkeypatch.setenv("no_proxy", "*")
     return f"http://campus.test:{site.port}"
 
