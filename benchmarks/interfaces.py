@@ -124,7 +124,9 @@ def deployments(job: Job) -> Costs:
         line = [*TUWEN, "schedule", "-w", job.workspace("deployed")]
         with (
             SyncPrefectClient(url, auth_string=login) as client,
-            subprocess.Popen(line, env=variables, stdout=subprocess.DEVNULL) as scheduler,
+            subprocess.Popen(
+                line, env=variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            ) as scheduler,
         ):
 
             def served() -> dict[str, Any]:

@@ -1,16 +1,18 @@
 """What Beam, Dask and Prefect add: `tuwen run` beside its own steps on a bare pool of processes.
 
-python -m benchmarks.overhead [TABLE]     # by default Flickr8k-CN, with the real models
+python -m benchmarks.overhead [--every N]     # on every Nth of the sites' posts, with the real models
 """
 
+import argparse
 import sys
 from collections.abc import Sequence
 from operator import methodcaller
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import costs
 from benchmarks.command import TUWEN
-from benchmarks.data import data_set
+from benchmarks.data import site_posts, write_posts
 from benchmarks.workers import workers
 from corpus.machine import cores
 from corpus.settings import load_settings
@@ -35,10 +37,13 @@ def run_bare(table: str, workspace: str) -> None:
             step(run)
 
 
-def main(table: str | None = None) -> None:
-    table = table or str(data_set("flickr8k-cn") / "pairs.csv")
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--every", type=int, default=1)
+    posts = site_posts()[:: parser.parse_args().every]
     script = "import sys; from benchmarks.overhead import run_bare; run_bare(*sys.argv[1:])"
     with TemporaryDirectory() as folder:
+        table = write_posts(Path(folder, "posts.jsonl"), posts)
         whole, _ = costs.run(*TUWEN, "run", table, "-w", f"{folder}/whole")
         bare, _ = costs.run(sys.executable, "-c", script, table, f"{folder}/bare")
     print(f"tuwen run: {whole}\nits steps alone: {bare}")
@@ -46,4 +51,4 @@ def main(table: str | None = None) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
