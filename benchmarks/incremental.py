@@ -39,7 +39,7 @@ def model_libraries(*arguments: object) -> list[str]:
     command = [sys.executable, "-X", "importtime", "-m", "tuwen", *map(str, arguments)]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
-    return sorted(imported & {"torch", "transformers", "openvino", "paddleocr", "tokenizers"})
+    return sorted(imported & {"torch", "transformers", "openvino", "paddlex", "tokenizers"})
 
 
 def main() -> None:
