@@ -16,7 +16,7 @@ from corpus.records import Line
 from modeling import outlines, sideways, tiles
 from modeling.weights import OcrWeights
 
-VERSION = 4
+VERSION = 5
 MIN_CONFIDENCE = 0.5
 # Detection costs time and memory by the pixel. Lines are still read at a far higher resolution.
 MAX_DETECTION_PIXELS = 2_500_000

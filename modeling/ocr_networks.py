@@ -18,10 +18,11 @@ from modeling.openvino_engine import compile_graph
 Picture = NDArray[np.uint8]
 """Rows of RGB pixels."""
 
-# PaddleOCR's own. Padding a line to less changes what is read.
-MIN_LINE_WIDTH, MAX_LINE_WIDTH = 320, 3200
-# OpenVINO compiles kernels for each new width, which costs as much as three passes.
+MAX_LINE_WIDTH = 3200
+# OpenVINO compiles kernels for each new width, which costs as much as a few passes.
 WIDTH_STEP = 64
+# It is used to some padding. PaddleOCR pads to 320, which is twice the work for most lines.
+MARGIN = 24
 PADDING = 128
 
 
@@ -45,7 +46,7 @@ class Recogniser:
     def __call__(self, line: Picture) -> tuple[NDArray[Any], Floats]:
         """At each step along the line, the likeliest character's number and its probability."""
         width = min(MAX_LINE_WIDTH, math.ceil(self._height * line.shape[1] / line.shape[0]))
-        room = max(MIN_LINE_WIDTH, math.ceil(width / WIDTH_STEP) * WIDTH_STEP)
+        room = math.ceil((width + MARGIN) / WIDTH_STEP) * WIDTH_STEP
         padded = np.full((self._height, room, 3), PADDING, np.uint8)
         padded[:, :width] = cv2.resize(line, (width, self._height))
         chances = self._network(padded)
