@@ -1,6 +1,6 @@
 """What Beam, Dask and Prefect add: `tuwen run` beside its own steps on a bare pool of processes.
 
-python -m benchmarks.overhead [--every N]     # on every Nth of the sites' posts, with the real models
+python -m benchmarks.overhead [--every N]     # every Nth of the sites' posts; real models
 """
 
 import argparse
