@@ -18,6 +18,7 @@ from corpus.units import Tally
 from flows import steps
 from flows.outcome import Outcome, SourcesFailedError, StepOutcome
 from flows.report import run_report
+from flows.server import is_in_flow_run
 from flows.serving import as_served_run
 from flows.setup import Setup
 
@@ -29,21 +30,24 @@ class Chain:
         self._retries = run.settings.schedule.retries if is_scheduled else 0
 
     def step(self, name: str, work: Callable[..., Tally], **options: object) -> None:
-        @task(
+        def attempt() -> Tally:
+            return work(self.run, **options)
+
+        start = time.monotonic()
+        tally = self._as_task(name, attempt)() if is_in_flow_run() else attempt()
+        before = self.steps.get(name, StepOutcome(seconds=0))
+        seconds = round(before.seconds + time.monotonic() - start, 2)
+        self.steps[name] = StepOutcome(**dict(tally + before), seconds=seconds)
+
+    def _as_task(self, name: str, attempt: Callable[[], Tally]) -> Callable[[], Tally]:
+        return task(
             name=name,
             cache_policy=NO_CACHE,
             persist_result=False,
             retries=self._retries,
             retry_delay_seconds=self.run.settings.schedule.retry_delay,
             retry_condition_fn=_may_pass,
-        )
-        def attempt() -> Tally:
-            return work(self.run, **options)
-
-        start = time.monotonic()
-        tally, before = attempt(), self.steps.get(name, StepOutcome(seconds=0))
-        seconds = round(before.seconds + time.monotonic() - start, 2)
-        self.steps[name] = StepOutcome(**dict(tally + before), seconds=seconds)
+        )(attempt)
 
     def upkeep(self) -> None:
         if self.run.needs_repair:
@@ -61,7 +65,7 @@ def chain(setup: Setup, settings: Settings, create: bool = False) -> Iterator[Ch
     """Holds the workspace. At the end it reports, and raises if a source has failed."""
     wait = settings.schedule.wait if setup.is_scheduled else 0
     with (
-        as_served_run() if setup.is_scheduled else nullcontext(),
+        as_served_run() if setup.is_scheduled and is_in_flow_run() else nullcontext(),
         steps.started(setup.workspace, settings, create, wait) as run,
     ):
         this = Chain(run, setup.is_scheduled)
@@ -87,6 +91,8 @@ def _note_forgotten_sources(run: steps.Run) -> None:
 
 
 def _report(this: Chain, error: Exception | None) -> None:
+    if not is_in_flow_run():
+        return
     markdown = run_report(this.outcome, this.run.writer, error)
     try:
         create_markdown_artifact(markdown, key="tuwen-run-report", description="Run report")

@@ -6,14 +6,13 @@ from typing import Any, cast
 from prefect import Flow, serve
 from prefect.deployments.runner import RunnerDeployment
 from prefect.schedules import Cron
-from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 from tzlocal import get_localzone_name
 
 from corpus.errors import InputError
 from corpus.settings import ScheduleSettings
 from flows import main
-from flows.server import check_server
+from flows.server import require_server
 from flows.serving import announce_scheduler
 from flows.setup import Setup
 
@@ -42,12 +41,7 @@ class Schedule:
         name = name or PurePosixPath(setup.workspace).name
         if banned := set(name) & set("/%&><"):
             raise InputError(f'Prefect takes no "{banned.pop()}" in a name; choose one with --name')
-        if not (url := get_current_settings().api.url):
-            raise InputError(
-                "a schedule needs a Prefect server: start one with `prefect server start`, and set "
-                "PREFECT_API_URL=http://127.0.0.1:4200/api"
-            )
-        check_server(url)
+        require_server("a schedule")
         parameters = {"setup": setup.model_dump(mode="json") | {"is_scheduled": True}}
         self._deployments = [
             cast(

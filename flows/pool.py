@@ -16,7 +16,7 @@ from uuid import UUID, uuid4
 import httpx
 from prefect import get_client
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.client.schemas.objects import State, WorkerStatus
+from prefect.client.schemas.objects import FlowRun, State, WorkerStatus
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled, Completed, Failed
 
@@ -33,6 +33,7 @@ from corpus.units import Tally
 from corpus.workspace import Workspace, Writer
 from flows.declaring import tuwen_flow
 from flows.fitting import fitting_on
+from flows.server import require_server
 from flows.serving import RunLog
 from modeling.fitting import Fitting
 from modeling.parcels import receive, send
@@ -123,6 +124,7 @@ def is_given_up(store: Store, order: str, writer: str, finished: threading.Event
 
 def deployment_in(pool: str) -> UUID:
     """`tuwen-fit/POOL`, which is made if the user has not deployed one."""
+    require_server("train.work_pool")
     with get_client(sync_client=True) as client:
         with suppress(ObjectNotFound):
             return client.read_deployment_by_name(f"{FLOW}/{pool}").id
@@ -130,8 +132,8 @@ def deployment_in(pool: str) -> UUID:
             client.read_work_pool(pool)
         except ObjectNotFound:
             raise InputError(
-                f'train.work_pool: the Prefect server has no pool "{pool}"; set PREFECT_API_URL, '
-                f"and start `prefect worker start --type process --pool {pool}` on the GPU machine"
+                f'train.work_pool: the Prefect server has no pool "{pool}"; '
+                f"start `prefect worker start --type process --pool {pool}` on the GPU machine"
             ) from None
         return client.create_deployment(
             client.create_flow(fit), pool, entrypoint=f"{__name__}.fit", work_pool_name=pool
@@ -193,16 +195,17 @@ def _await(
     while True:
         time.sleep(POLL_SECONDS)
         try:
-            state = client.read_flow_run(run).state
+            seen = client.read_flow_run(run)
         except httpx.HTTPError:
             if living_claims(store, claims):  # the training needs no Prefect
                 continue
             raise
+        state = seen.state
         assert state
         if state.is_final():
             return state
         if state.is_scheduled():
-            is_alive = _is_served(client, str(settings.work_pool))
+            is_alive = _is_served(client, seen)
             patience, fault = settings.pool_wait, "no worker came within train.pool_wait"
             if not (is_alive or is_told):
                 is_told = True
@@ -219,10 +222,14 @@ def _await(
             client.set_flow_run_state(run, Failed(message=fault), force=True)
 
 
-def _is_served(client: SyncPrefectClient, pool: str) -> bool:
+def _is_served(client: SyncPrefectClient, run: FlowRun) -> bool:
+    pool, queue = run.work_pool_name, run.work_queue_id
+    if not (pool and queue):
+        return False
     workers = client.read_workers_for_work_pool(pool)
     is_online = any(worker.status == WorkerStatus.ONLINE for worker in workers)
-    return is_online and not client.read_work_pool(pool).is_paused
+    is_paused = client.read_work_pool(pool).is_paused or client.read_work_queue(queue).is_paused
+    return is_online and not is_paused
 
 
 def _order_path(name: str) -> str:

@@ -251,7 +251,7 @@ def command(*arguments, flags=()):
 def tuwen(*arguments, flags=(), code=0, env=None, under=(), here=False):
     """Run the command, and check its exit code.
 
-    `here` spares it a process of its own and the loading of its libraries; it must start no flow.
+    `here` spares it a process of its own and the loading of its libraries.
     """
     line = command(*arguments, flags=flags)
     if here:

@@ -21,7 +21,6 @@ from typer.testing import CliRunner
 from corpus.records import split_of, url_id
 from corpus.settings import load_settings
 from corpus.workspace import Workspace
-from flows.server import prefect_server
 from tests.clips import make_tiny_whisper
 from tests.docs import inputs
 from tests.docs.pages import PAGES, ROOT
@@ -101,7 +100,7 @@ def stage(tmp_path_factory, news, tiny_backbone, ocr_folder, s3_bucket):
         f"train.word_model={inputs.make_tiny_bert(folder / 'bert', tiny_backbone)}",
         *(f"train.{flag}" for flag in TRAINING.split()),
     ]
-    with prefect_server(), pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         for key, value in (flag.split("=") for flag in flags):
             patch.setenv(f"TUWEN_{key.replace('.', '__')}", value)

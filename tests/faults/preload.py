@@ -8,8 +8,6 @@ import warnings
 from contextlib import suppress
 
 LIBRARIES = """
-    prefect.flow_engine prefect.task_engine prefect.server.api.server aiosqlite graphviz
-    uvicorn.lifespan.on uvicorn.protocols.http.auto uvicorn.protocols.websockets.auto
     torch._dynamo transformers.models.chinese_clip.modeling_chinese_clip
     transformers.models.auto.modeling_auto transformers.models.auto.tokenization_auto
     transformers.models.auto.image_processing_auto

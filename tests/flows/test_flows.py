@@ -8,9 +8,11 @@ import pytest
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from corpus.errors import TuwenError
+from corpus.lease import LEASES
 from corpus.settings import load_settings
 from corpus.workspace import Workspace
-from flows.server import prefect_server
+from flows import main
+from flows.server import reporting
 from flows.setup import Setup
 from tests.parts import (
     captioned,
@@ -20,6 +22,7 @@ from tests.parts import (
     picture,
     run_steps,
     stored_posts,
+    tuwen,
     wait_until,
     write_table,
 )
@@ -33,8 +36,35 @@ def test_a_server_that_is_down_or_refuses_us_is_named(site, answer, advice):
     site.pages = {"/api/health": b"true", "/api/hello": (answer, {}, b"{}")}
     url = f"http://127.0.0.1:{site.port if answer else free_port()}/api"
     named = pytest.raises(TuwenError, match=f"{advice}.*unset PREFECT_API_URL")
-    with temporary_settings({PREFECT_API_URL: url}), named, prefect_server():
+    with temporary_settings({PREFECT_API_URL: url}), named, reporting():
         pass
+
+
+def test_a_flow_needs_no_server_and_still_converts_its_parameters(workspace, tmp_path):
+    table = write_table(tmp_path / "t.csv", captioned(range(2)))
+    outcome = main.import_({"workspace": workspace.location}, targets=(str(table),))
+    assert outcome.steps["import"].posts == len(stored_posts(workspace)) == 2
+    assert not any(
+        "uvicorn" in one.cmdline() for one in filter(is_running, psutil.Process().children())
+    )
+
+
+def test_a_work_pool_without_a_server_is_refused_before_any_work(workspace, tiny_flags, site):
+    flags = [*tiny_flags, "train.work_pool=gpu"]
+    done = tuwen("run", site.url, "-w", workspace.location, flags=flags, code=2, here=True)
+    assert "train.work_pool needs a Prefect server" in done.stderr
+    assert site.paths == []
+
+
+def test_a_terminated_command_gives_up_its_lease(workspace, site):
+    asked, released = threading.Event(), threading.Event()
+    site.pages["/"] = lambda: asked.set() or (released.wait(120) and "")
+    with subprocess.Popen(command("crawl", site.url, "-w", workspace.location)) as crawl:
+        assert asked.wait(120)
+        assert workspace.store.list(LEASES)
+        crawl.terminate()
+    released.set()
+    assert (crawl.returncode, workspace.store.list(LEASES)) == (-signal.SIGTERM, [])
 
 
 def test_an_error_that_names_a_gbk_path_can_be_sent_to_prefect(tmp_path):

@@ -3,12 +3,11 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import copy_context
 from datetime import datetime
 from types import SimpleNamespace
@@ -25,7 +24,6 @@ from prefect.settings import PREFECT_API_URL, temporary_settings
 from corpus.claims import Holding
 from corpus.workspace import Workspace
 from flows import pool
-from flows.server import empty_database
 from tests.flows.test_pool import order_of
 from tests.parts import (
     Site,
@@ -47,8 +45,6 @@ def prefect(tmp_path_factory):
     port = free_port()
     api = f"http://127.0.0.1:{port}/api"
     folder = tmp_path_factory.mktemp("server")
-    with suppress(FileNotFoundError):  # there is one once any command has run a flow
-        shutil.copyfile(empty_database(), folder / "prefect.db")
     home = {"PREFECT_HOME": str(folder), "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false"}
     start = [
         sys.executable,
@@ -276,9 +272,13 @@ def test_an_order_over_prefects_size_limit_waits_for_a_worker(ordering):
         assert "no worker came" in waiting.result().message
 
 
-def test_a_paused_pool_is_waited_for_no_longer_than_an_empty_one(ordering, client):
+@pytest.mark.parametrize("paused", ["pool", "queue"])
+def test_a_paused_pool_is_waited_for_no_longer_than_an_empty_one(ordering, client, paused):
     with ordering() as (run, waiting):
-        client.update_work_pool(run.work_pool_name, WorkPoolUpdate(is_paused=True))
+        if paused == "pool":
+            client.update_work_pool(run.work_pool_name, WorkPoolUpdate(is_paused=True))
+        else:
+            client.request("PATCH", f"/work_queues/{run.work_queue_id}", json={"is_paused": True})
         assert "no worker came" in waiting.result().message
 
 

@@ -244,7 +244,7 @@ def _run(invocation: Invocation, flow: str, parameters: dict[str, Any]) -> None:
     with loading():
         from flows import main
         from flows.outcome import Outcome, SourcesFailedError
-        from flows.server import prefect_server
+        from flows.server import reporting
         from tuwen.display import show_outcome
         from tuwen.status import read_status
 
@@ -255,7 +255,7 @@ def _run(invocation: Invocation, flow: str, parameters: dict[str, Any]) -> None:
         )
 
     try:
-        with prefect_server():
+        with reporting():
             answer(getattr(main, flow)(invocation.setup, **parameters))
     except SourcesFailedError as error:
         answer(error.outcome)

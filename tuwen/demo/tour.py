@@ -9,7 +9,7 @@ from corpus.reports import read_standings
 from corpus.settings import Source
 from corpus.workspace import Workspace
 from flows import main as flows
-from flows.server import prefect_server
+from flows.server import reporting
 from modeling.weights import find_ocr_weights
 from retrieval.request import Request
 from retrieval.search import Searcher
@@ -35,7 +35,7 @@ def tour(invocation: Invocation, port: int) -> None:
     _go_without_ocr_if_need_be(invocation)
     invocation.override("train.min_posts", str(MIN_POSTS))
     settings = invocation.settings
-    with serving(SITE, port) as url, prefect_server():
+    with serving(SITE, port) as url, reporting():
         outcome = flows.run(invocation.setup, [Source(name=SOURCE, urls=(url,), delay=0)])
     has_ocr = settings.ocr.enabled
     evaluation = None
