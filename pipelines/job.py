@@ -5,10 +5,12 @@ import pickle
 import threading
 import warnings
 from collections.abc import Callable, Sequence
+from functools import cache
 from types import ModuleType
 from typing import Any
 
 from corpus.errors import InputError
+from corpus.loading import loading
 from corpus.workspace import FORMAT_FILE
 from modeling.parcels import receive
 from modeling.source import require_source, source_identity
@@ -18,6 +20,8 @@ from pipelines.tasks import Task
 _models_in_use = threading.Lock()
 
 
+@cache
+@loading()
 def import_beam() -> ModuleType:
     """Without its complaints about connectors that we do not use."""
     logging.disable(logging.WARNING)

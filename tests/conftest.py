@@ -6,9 +6,9 @@ os.environ.update(OMP_WAIT_POLICY="passive", OPENBLAS_NUM_THREADS="1")
 import pytest
 from hypothesis import settings as hypothesis_settings
 
+from corpus.loading import loading
 from corpus.settings import load_settings
 from corpus.workspace import Workspace
-from flows.loading import loading
 from tests import forked_spider, ocr_weights
 from tests.parts import Site, make_tiny_backbone
 

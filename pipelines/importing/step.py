@@ -222,13 +222,12 @@ class Import:
         return files
 
     def _read_again(self, item: Media) -> bytes:
-        if sha256(data := self._bytes_of(item)) != item.sha256:
+        if not (data := self._embedded.read(item)):
+            if not os.path.isfile(item.url) and item.sha256 in self._stored:  # noqa: PTH113
+                return self._stored.read(item.sha256)
+            data = kinds.read_file(Path(item.url), item.kind)
+            if self._files.vouches_for(item):
+                return data
+        if sha256(data) != item.sha256:
             raise InputError(f"{item.url} changed during the import; run it again")
         return data
-
-    def _bytes_of(self, item: Media) -> bytes:
-        if data := self._embedded.read(item):
-            return data
-        if not os.path.isfile(item.url) and item.sha256 in self._stored:  # noqa: PTH113
-            return self._stored.read(item.sha256)
-        return kinds.read_file(Path(item.url), item.kind)

@@ -8,6 +8,7 @@ import pytest
 from corpus.digests import sha256
 from corpus.reports import read_standings
 from corpus.settings import Settings, Source
+from pipelines.importing import files
 from pipelines.importing.step import import_sources
 from tests.parts import captioned, picture, stored_posts, write_table
 
@@ -187,3 +188,22 @@ def test_the_posts_of_a_path_move_to_the_name_that_it_is_given(workspace, folder
         import_sources(writer, [Source(name="events", path=table)])
     assert not run_import(workspace, table).batches
     assert [post.source for post in stored_posts(workspace)] == ["events", "events"]
+
+
+@pytest.mark.parametrize("grain", [0, 10**12], ids=["old files", "new files"])
+def test_a_file_that_changes_during_an_import_is_not_stored_under_its_old_checksum(
+    workspace, tmp_path, monkeypatch, grain
+):
+    monkeypatch.setattr(files, "TIME_GRAIN_NS", grain)
+    table, save = write_table(tmp_path / "t.csv", captioned([1])), files.FileChecksums.save
+
+    def changing_once_all_is_hashed(checksums):
+        (tmp_path / "1.jpg").write_bytes(picture(2))
+        save(checksums)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(files.FileChecksums, "save", changing_once_all_is_hashed)
+        (source,) = run_import(workspace, table).reports
+    assert "1.jpg changed during the import" in source.error
+    run_import(workspace, table)
+    assert [post.media[0].sha256 for post in stored_posts(workspace)] == [sha256(picture(2))]

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from flows.loading import loading
+from corpus.loading import loading
 from tuwen.commands.options import Column, DryRun, Encoding, Since, Until, Wait, read_period
 from tuwen.invocation import Invocation, with_invocation
 

@@ -1,4 +1,4 @@
-"""Load Prefect without the garbage collector, which would take a quarter of that time."""
+"""Load a large library without the garbage collector, which would take a quarter of that time."""
 
 import gc
 from collections.abc import Iterator
