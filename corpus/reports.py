@@ -1,11 +1,12 @@
 """What a crawl or an import brought in, and how each source has been doing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from statistics import median
 
 from corpus.records import Document, SetAside, Storable
+from corpus.settings import Source
 from corpus.units import Series, Tally, Unit
 from corpus.workspace import REPORTS, Workspace, Writer
 
@@ -54,6 +55,7 @@ class Standing(Document):
 
     report: SourceReport
     is_site: bool
+    identity: str = ""
     last_run: datetime
     last_success: datetime | None
     listed_before: tuple[int, ...]
@@ -113,7 +115,7 @@ def adding_batches(writer: Writer) -> Iterator[Callable[[str], None]]:
         publish()
 
 
-def add_report(workspace: Workspace, report: SourceReport, is_site: bool) -> None:
+def add_report(workspace: Workspace, source: Source, report: SourceReport) -> None:
     last = read_standing(workspace, report.name)
     if last is None and report.is_input_error:
         return  # a mistyped path is no source to remember
@@ -121,7 +123,8 @@ def add_report(workspace: Workspace, report: SourceReport, is_site: bool) -> Non
     listed = (*last.listed_before, last.report.listed) if last else ()
     standing = Standing(
         report=report,
-        is_site=is_site,
+        is_site=bool(source.urls),
+        identity=source.identity,
         last_run=now,
         last_success=now if not report.error else last.last_success if last else None,
         listed_before=tuple(count for count in listed if count is not None)[-HISTORY:],
@@ -137,6 +140,16 @@ def read_standing(workspace: Workspace, source: str) -> Standing | None:
 def read_standings(workspace: Workspace) -> list[Standing]:
     units = filter(None, (series.newest() for series in workspace.all_series(REPORTS)))
     return sorted(map(_read, units), key=lambda standing: standing.report.name)
+
+
+def former_names(workspace: Workspace, sources: Sequence[Source]) -> dict[str, frozenset[str]]:
+    """By name. A source's posts follow it to a name in the settings, and never back from one."""
+    former = {source.name: source.default_names - {source.name} for source in sources}
+    named = {one.identity: one.name for one in sources if one.name not in one.default_names}
+    for standing in read_standings(workspace) if named else ():
+        if (name := named.get(standing.identity)) and standing.report.name not in former:
+            former[name] |= {standing.report.name}
+    return former
 
 
 def redact_report(workspace: Workspace, standing: Standing, hides: Callable[[str], bool]) -> None:

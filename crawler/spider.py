@@ -65,7 +65,7 @@ class Job:
                 report = SourceReport(name=source.name, error=str(error), is_input_error=True)
             except Exception as error:  # whatever one site brings, the others go on
                 report = SourceReport(name=source.name, error=f"the crawler failed: {error!r}")
-            add_report(workspace, report, is_site=True)
+            add_report(workspace, source, report)
         _tell(Event(pages=self._untold, report=report))
         self._untold = 0
         self._unfinished -= 1

@@ -11,6 +11,7 @@ from corpus.errors import InputError
 from corpus.keys import DistinctKeys, to_keys
 from corpus.posts import current_rows
 from corpus.records import CLIPS, Document, Kind
+from corpus.reports import former_names
 from corpus.rewriting import batches_to_compact
 from corpus.selection import Selection
 from corpus.settings import Settings
@@ -84,11 +85,13 @@ class Planner:
     def import_(self) -> None:
         known = versions_on_disk(self.workspace.batches, self.snapshot.batches)
         work, notes, mask = [], [], self.settings.privacy.mask
-        for source in allowed_sources(self.workspace, self.settings):
+        sources = allowed_sources(self.workspace, self.settings)
+        former = former_names(self.workspace, sources)
+        for source in sources:
             if isinstance(source.path, str):
                 notes.append(f"{source.name} would be downloaded; its posts are not counted")
                 continue
-            idle = BatchWriter(self.workspace.batches, known, lambda _: None, source.former_names)
+            idle = BatchWriter(self.workspace.batches, known, lambda _: None, former[source.name])
             try:
                 news = Import(self.workspace, source, idle, mask).news() if source.path else ()
                 pairs, clips = [], 0

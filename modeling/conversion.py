@@ -51,6 +51,8 @@ def _attempt(backbone: Backbone, target: Path, in_8_bits: bool) -> str | None:
                 blocks = blocks_of(tower)
                 # Rounding in an early block grows through all the later ones.
                 quantise(blocks[len(blocks) // 3 :])
+        if engine.is_siglip:
+            _finish_last_token_alone(blocks_of(engine.model.text_model)[-1])
         _export(engine, target)
         cosines = (_probe(OpenVinoEngine(target, cores())) * expected).sum(axis=1)
     except (OSError, MemoryError):
@@ -60,6 +62,12 @@ def _attempt(backbone: Backbone, target: Path, in_8_bits: bool) -> str | None:
     if not cosines.min() >= MIN_COSINE:
         return f"its converted vectors stray from torch's (cosine {cosines.min():.4f})"
     return None
+
+
+def _finish_last_token_alone(block: Any) -> None:
+    """SigLIP reads no other, so the last block gives each place that token's result."""
+    for layer in (block.self_attn.out_proj, block.layer_norm2):
+        layer.register_forward_pre_hook(lambda _, given: given[0][:, -1:])
 
 
 def _export(engine: TorchEngine, target: Path) -> None:

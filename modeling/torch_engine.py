@@ -54,9 +54,9 @@ class TorchEngine:
         self.model = model.to(self.device).eval()
         self.word_layer: WordLayer | None = None
         # SigLIP was trained on lower-case text with its padding in view, and fails without.
-        is_siglip = model.config.model_type.startswith("siglip")
+        self.is_siglip = model.config.model_type.startswith("siglip")
         self.image_tower = ImageTower(model)
-        self.text_tower = TextTower(model, uses_mask=not is_siglip)
+        self.text_tower = TextTower(model, uses_mask=not self.is_siglip)
         word, wrapped = self.pieces("a"), self.tokenizer("a")["input_ids"]
         self._any_token, start = word[0], wrapped.index(word[0])
         self.layout = TokenLayout(
@@ -64,7 +64,7 @@ class TorchEngine:
             suffix=wrapped[start + len(word) :],
             pad=self.tokenizer.pad_token_id or 0,
             length=min(MAX_TOKENS, model.config.text_config.max_position_embeddings),
-            lower_case=is_siglip,
+            lower_case=self.is_siglip,
         )
 
     @classmethod

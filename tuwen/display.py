@@ -84,7 +84,7 @@ def show_preview(preview: Preview) -> None:
     _say_some(preview.problems)
 
 
-def show_status(status: Status) -> None:
+def show_status(status: Status, with_problems: bool) -> None:
     _show_totals(status)
     if status.writer:
         _say(f"{status.writer} is writing it")
@@ -126,7 +126,7 @@ def show_status(status: Status) -> None:
     _say_some([f"stale: {change}" for change in status.stale])
     _say_some([f"set aside: {record.reason}" for record in status.set_aside])
     _show_held(status)
-    for problem in status.problems:
+    for problem in status.problems if with_problems else ():
         _say(problem, "red")
 
 

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, field_validator, model_validator
 
 from corpus.columns import COLUMNS
+from corpus.digests import digest
 from corpus.logins import without_credentials
 from corpus.records import storable
 from corpus.settings.section import Seconds, Section
@@ -77,10 +78,15 @@ class Source(Section):
         return [url.rstrip("/") for url in self.urls] or [str(self.path)]
 
     @property
-    def former_names(self) -> frozenset[str]:
-        """What it was called if it was given on the command line before it got a name."""
-        places = [self.path] if self.path else self.urls
-        return frozenset(map(default_name, places)) - {self.name}
+    def default_names(self) -> frozenset[str]:
+        """What it is called when it is given on the command line."""
+        return frozenset(map(default_name, [self.path] if self.path else self.urls))
+
+    @property
+    def identity(self) -> str:
+        """What it takes in, whatever its name."""
+        rules = ([rule.pattern for rule in some] for some in (self.scope, self.exclude))
+        return digest(sorted(self.default_names), *rules)
 
     @field_validator("urls")
     @classmethod

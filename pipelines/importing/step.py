@@ -17,7 +17,7 @@ from corpus.logins import hide_credentials_in
 from corpus.machine import scratch_folder
 from corpus.marks import Marks
 from corpus.records import Media, Post, SetAside, storable
-from corpus.reports import Intake, SourceReport, add_report, adding_batches
+from corpus.reports import Intake, SourceReport, add_report, adding_batches, former_names
 from corpus.settings import Source
 from corpus.takedowns import read_marks
 from corpus.workspace import FILES, Workspace, Writer
@@ -36,14 +36,14 @@ MAX_REASON = 2000
 def import_sources(writer: Writer, sources: Sequence[Source], mask: bool = True) -> Intake:
     workspace, before = writer.workspace, set(writer.snapshot.batches)
     known = versions_on_disk(workspace.batches, writer.snapshot.batches)
-    reports = []
+    reports, former = [], former_names(workspace, sources)
     for source in sources:
         with adding_batches(writer) as add_batch:
-            batches = BatchWriter(workspace.batches, known, add_batch, source.former_names)
+            batches = BatchWriter(workspace.batches, known, add_batch, former[source.name])
             with batches.committing_apart():
                 reports.append(Import(workspace, source, batches, mask).run())
                 batches.flush()
-        add_report(workspace, reports[-1], is_site=False)
+        add_report(workspace, source, reports[-1])
     return Intake.of(reports, before, writer)
 
 

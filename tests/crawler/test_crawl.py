@@ -203,3 +203,6 @@ def test_the_posts_of_a_url_move_to_the_name_that_it_is_given(workspace, site):
         with workspace.writing() as writer:
             crawl(writer, [source], CrawlSettings())
     assert [post.source for post in stored_posts(workspace)] == ["news"] * 3
+    with workspace.writing() as writer:
+        crawl(writer, [Source(name="campus", urls=[site.url])], CrawlSettings())
+    assert [post.source for post in stored_posts(workspace)] == ["campus"] * 3

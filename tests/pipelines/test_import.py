@@ -190,6 +190,20 @@ def test_the_posts_of_a_path_move_to_the_name_that_it_is_given(workspace, folder
     assert [post.source for post in stored_posts(workspace)] == ["events", "events"]
 
 
+def test_posts_follow_a_renamed_source_and_stay_with_one_of_two_alike(workspace, folder):
+    (table := folder / "t.csv").write_text(CLEAN, "utf-8")
+
+    def owners_after(*names):
+        with workspace.writing() as writer:
+            import_sources(writer, [Source(name=name, path=table) for name in names])
+        return {post.source for post in stored_posts(workspace)}
+
+    assert owners_after("events") == {"events"}
+    assert owners_after("events", "twin") == {"events"}
+    assert owners_after("news") == {"news"}
+    assert owners_after("events") == {"events"}
+
+
 @pytest.mark.parametrize("grain", [0, 10**12], ids=["old files", "new files"])
 def test_a_file_that_changes_during_an_import_is_not_stored_under_its_old_checksum(
     workspace, tmp_path, monkeypatch, grain

@@ -1,4 +1,4 @@
-"""The commands that look after a workspace. None of them starts Prefect."""
+"""The commands that look after a workspace. None of them is a flow."""
 
 from pathlib import Path
 from typing import Annotated
@@ -25,7 +25,7 @@ def status(
     from tuwen.status import read_status
 
     found = read_status(invocation.workspace, invocation.settings)
-    invocation.answer(dict(found), lambda: show_status(found))
+    invocation.answer(dict(found), lambda: show_status(found, with_problems=not check))
     if check and found.problems:
         raise TuwenError("\n".join(found.problems))
 
