@@ -20,6 +20,7 @@ from typing import Any
 import dask
 import distributed
 from distributed import Client, KilledWorker, LocalCluster, Security, get_worker
+from distributed.comm import inproc
 
 from corpus import progress
 from corpus.errors import InputError, TuwenError
@@ -27,6 +28,7 @@ from corpus.machine import cores
 from pipelines.job import import_beam, perform, start_pipeline
 from pipelines.tasks import Task
 
+LOOPBACK = "127.0.0.1"
 CONNECT_SECONDS, POLL_SECONDS = 10, 2
 CLIENT_CONFIG = {"distributed.admin.large-graph-warning-threshold": "1TB"}
 LOCAL_CONFIG = {
@@ -118,33 +120,45 @@ def remote_cluster(address: str, patience: float) -> Iterator[Cluster]:
 
 @contextmanager
 def local_cluster(workers: int, patience: float, in_this_process: bool) -> Iterator[Cluster]:
-    # A Dask scheduler runs whatever it is sent, and other users share our loopback.
+    with ExitStack() as stack:
+        stack.enter_context(_as_a_client())
+        stack.enter_context(dask.config.set(LOCAL_CONFIG))
+        link = stack.enter_context(_through_memory() if in_this_process else _over_tls())
+        with _interrupts_held(), _variables_kept():
+            local = stack.enter_context(
+                LocalCluster(
+                    n_workers=workers,
+                    threads_per_worker=1,
+                    dashboard_address=None,
+                    scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0"},
+                    memory_limit=0,  # a worker that is paused for its models' size never resumes
+                    silence_logs=logging.CRITICAL,
+                    preload=[__name__],
+                    **link,
+                )
+            )
+            client = stack.enter_context(Client(local, set_as_default=False))
+        yield Cluster(client, local.scheduler_address, max(1, cores() // workers), patience)
+
+
+@contextmanager
+def _over_tls() -> Iterator[dict[str, Any]]:
+    """A Dask scheduler runs whatever it is sent, and other users share our loopback."""
     security = Security.temporary()
     credentials = {  # Beam makes a client of its own, which reads these
         "distributed.comm.tls.ca-file": security.tls_ca_file,
         "distributed.comm.tls.client.cert": security.tls_client_cert,
         "distributed.comm.tls.client.key": security.tls_client_key,
     }
-    with ExitStack() as stack:
-        stack.enter_context(_as_a_client())
-        stack.enter_context(dask.config.set(LOCAL_CONFIG | credentials))
-        with _interrupts_held(), _variables_kept():
-            local = stack.enter_context(
-                LocalCluster(
-                    n_workers=workers,
-                    threads_per_worker=1,
-                    processes=not in_this_process,
-                    host="127.0.0.1",
-                    security=security,
-                    dashboard_address=None,
-                    scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-                    memory_limit=0,  # a worker that is paused for its models' size never resumes
-                    silence_logs=logging.CRITICAL,
-                    preload=[__name__],
-                )
-            )
-            client = stack.enter_context(Client(local, set_as_default=False))
-        yield Cluster(client, local.scheduler_address, max(1, cores() // workers), patience)
+    with dask.config.set(credentials):
+        yield {"host": LOOPBACK, "security": security}
+
+
+@contextmanager
+def _through_memory() -> Iterator[dict[str, Any]]:
+    inproc.global_manager._ip = LOOPBACK  # or Dask finds one by connecting to a public address
+    # A worker has an HTTP server all the same, by default on every interface.
+    yield {"processes": False, "worker_dashboard_address": f"{LOOPBACK}:0"}
 
 
 @contextmanager

@@ -43,7 +43,7 @@ def start_pipeline(
     # As bytes, they pass through a runner's coders and schedulers unopened.
     elements = beam.Create(list(map(pickle.dumps, tasks)), reshuffle=runner is None)
     _ = pipeline | elements | beam.Map(work, source_identity())
-    return pipeline.run()
+    return pipeline.run(test_runner_api=False)  # a test of Beam itself, which doubles the start
 
 
 def perform(element: bytes, source: str, threads: int = 1) -> str:

@@ -95,6 +95,14 @@ def test_work_is_shared_between_processes_that_listen_on_loopback_only(runner, w
     assert {c.laddr.ip for c in connections if c.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
 
 
+def test_a_worker_in_this_process_listens_on_loopback_only(workspace):
+    with Runner(BeamSettings(workers=1)) as runner:
+        runner.run("chores", tasks := chores(workspace, 1))
+        connections = psutil.Process().net_connections()
+    assert tasks[0].units["1"].manifest.counts["pid"] == os.getpid()
+    assert {c.laddr.ip for c in connections if c.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+
+
 def test_the_workers_limit_on_threads_is_not_left_in_this_process(runner, workspace):
     tasks = chores(workspace, 1, 2)
     runner.run("chores", tasks)
