@@ -75,10 +75,7 @@ class BatchWriter:
         batches: Units,
         known: MutableMapping[str, Version],
         on_commit: Callable[[str], None],
-        former_names: frozenset[str] = frozenset(),
     ) -> None:
-        """A post under one of its source's former names is stored again."""
-        self._former_names = former_names
         self.known = known
         self._batches = batches
         self._on_commit = on_commit
@@ -106,13 +103,13 @@ class BatchWriter:
 
     def is_news(self, post: Post) -> bool:
         old = self.known.get(post.id)
-        if old is None or old.source in self._former_names:
+        if old is None:
             return True
         return (old.fingerprint, old.aliases) != (post.fingerprint, post.aliases)
 
     def is_anothers(self, post: Post) -> bool:
         old = self.known.get(post.id)
-        return old is not None and old.source not in {post.source, *self._former_names}
+        return old is not None and old.source != post.source
 
     def stored(self, post_id: str) -> Post | None:
         version = self.known.get(post_id)

@@ -1,6 +1,6 @@
 """What a crawl or an import brought in, and how each source has been doing."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from statistics import median
@@ -142,14 +142,11 @@ def read_standings(workspace: Workspace) -> list[Standing]:
     return sorted(map(_read, units), key=lambda standing: standing.report.name)
 
 
-def former_names(workspace: Workspace, sources: Sequence[Source]) -> dict[str, frozenset[str]]:
-    """By name. A source's posts follow it to a name in the settings, and never back from one."""
-    former = {source.name: source.default_names - {source.name} for source in sources}
-    named = {one.identity: one.name for one in sources if one.name not in one.default_names}
-    for standing in read_standings(workspace) if named else ():
-        if (name := named.get(standing.identity)) and standing.report.name not in former:
-            former[name] |= {standing.report.name}
-    return former
+def rename_standing(workspace: Workspace, old: str, new: str) -> None:
+    if (standing := read_standing(workspace, old)) and not read_standing(workspace, new):
+        set_aside = [one.model_copy(update={"source": new}) for one in standing.report.set_aside]
+        report = standing.report.model_copy(update={"name": new, "set_aside": tuple(set_aside)})
+        _append(workspace.series(REPORTS, new), standing.model_copy(update={"report": report}))
 
 
 def redact_report(workspace: Workspace, standing: Standing, hides: Callable[[str], bool]) -> None:

@@ -3,8 +3,6 @@
 from datetime import date
 from typing import Self
 
-from pydantic import Field
-
 from corpus.records import Document, Post
 from corpus.reports import SourceReport
 from corpus.settings import CrawlSettings, Source
@@ -15,7 +13,6 @@ class Order(Document):
     lease: str = ""
     """The parent's, under which the crawl publishes."""
     sources: tuple[Source, ...]
-    former_names: dict[str, frozenset[str]] = Field({})
     settings: CrawlSettings
     mask: bool = True
     full: bool = False

@@ -52,8 +52,7 @@ class SiteCrawl:
         self._journal = Journal(workspace.series(JOURNALS, source.name))
         budget = settings.budget if source.budget is None else source.budget
         fetcher = Fetcher(downloader, self._scope, settings.user_agent, budget, self._journal)
-        former = order.former_names[source.name]
-        self._batches = BatchWriter(workspace.batches, known, self._publish, former)
+        self._batches = BatchWriter(workspace.batches, known, self._publish)
         self._frontier = Frontier(entries, self._scope, forgotten, self._last.cursor)
         visitor = Visitor(fetcher, self._scope, self._memory.profiles)
         self._walk = Walk(visitor, self._scope, self._frontier, settings.max_pages)

@@ -6,7 +6,7 @@ from urllib.parse import urljoin
 from corpus import progress
 from corpus.child import send_to, start_child
 from corpus.errors import InputError, TuwenError
-from corpus.reports import Intake, SourceReport, former_names
+from corpus.reports import Intake, SourceReport
 from corpus.settings import CrawlSettings, Settings, Source
 from corpus.workspace import Workspace, Writer
 from crawler.messages import Event, Order, Preview
@@ -28,7 +28,6 @@ def crawl(
         workspace=writer.workspace.location,
         lease=writer.owner,
         sources=tuple(sources),
-        former_names=former_names(writer.workspace, sources),
         settings=settings,
         mask=mask,
         full=full,

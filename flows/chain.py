@@ -13,6 +13,7 @@ from prefect.client.schemas.objects import State
 
 from corpus import progress
 from corpus.errors import DamagedError, InputError
+from corpus.renames import find_renames
 from corpus.settings import Settings
 from corpus.units import Tally
 from flows import steps
@@ -73,6 +74,9 @@ def chain(setup: Setup, settings: Settings, create: bool = False) -> Iterator[Ch
             this.upkeep()
             if create:
                 _note_forgotten_sources(run)
+                configured = steps.allowed_sources(run.writer.workspace, setup.settings())
+                if renames := find_renames(run.writer.workspace, configured):
+                    this.step("rename", steps.rename, renames=renames)
             yield this
             this.upkeep()  # for a takedown that was ordered meanwhile
         except Exception as error:

@@ -11,6 +11,7 @@ from corpus.records import storable
 from flows.server import is_in_flow_run, server_url
 
 MAX_LISTED = 100
+PREFECTS_OPTIONS = {"return_state", "wait_for"}
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -19,7 +20,7 @@ Result = TypeVar("Result")
 class _Flow(Flow[Parameters, Result]):
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         """With nobody to report to, Prefect would spend seconds on a temporary server."""
-        if server_url() or is_in_flow_run():
+        if server_url() or is_in_flow_run() or options.keys() & PREFECTS_OPTIONS:
             return super().__call__(*arguments, **options)
         with capture_sigterm():
             given = get_call_parameters(self.fn, arguments, options)

@@ -1,7 +1,7 @@
 """`--dry-run`: which units each step would make, and why. This changes nothing."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 
 from corpus import batches as limits
@@ -11,10 +11,10 @@ from corpus.errors import InputError
 from corpus.keys import DistinctKeys, to_keys
 from corpus.posts import current_rows
 from corpus.records import CLIPS, Document, Kind
-from corpus.reports import former_names
+from corpus.renames import find_renames
 from corpus.rewriting import batches_to_compact
 from corpus.selection import Selection
-from corpus.settings import Settings
+from corpus.settings import Settings, Source
 from corpus.snapshots import Snapshot, describe_changes
 from corpus.surveys import clip_kinds
 from corpus.takedowns import pending_takedowns
@@ -70,6 +70,13 @@ class Planner:
             self._plan("erase", [], notes=[f"{len(pending)} takedown(s) are carried out first"])
         return not damaged
 
+    def rename(self, sources: Sequence[Source]) -> bool:
+        """Whether the later steps can be told."""
+        if renames := find_renames(self.workspace, sources):
+            notes = [f"the posts of {old} move to {new}" for old, new in renames.items()]
+            self._plan("rename", [], notes=[*notes, "the rest can be told only after that"])
+        return not renames
+
     def crawl(self, full: bool = False) -> None:
         from crawler.forecast import describe_crawl
 
@@ -85,13 +92,11 @@ class Planner:
     def import_(self) -> None:
         known = versions_on_disk(self.workspace.batches, self.snapshot.batches)
         work, notes, mask = [], [], self.settings.privacy.mask
-        sources = allowed_sources(self.workspace, self.settings)
-        former = former_names(self.workspace, sources)
-        for source in sources:
+        for source in allowed_sources(self.workspace, self.settings):
             if isinstance(source.path, str):
                 notes.append(f"{source.name} would be downloaded; its posts are not counted")
                 continue
-            idle = BatchWriter(self.workspace.batches, known, lambda _: None, former[source.name])
+            idle = BatchWriter(self.workspace.batches, known, lambda _: None)
             try:
                 news = Import(self.workspace, source, idle, mask).news() if source.path else ()
                 pairs, clips = [], 0
@@ -280,12 +285,14 @@ def plan(
     full: bool,
     selection: Selection,
     retry_crashed: bool = False,
+    configured: Sequence[Source] = (),
 ) -> dict[str, StepPlan]:
     """The steps are those of the flow of that name."""
-    is_new = flow in ("run", "crawl", "import_") and not workspace.store.list()
+    takes_in = flow in ("run", "crawl", "import_")
+    is_new = takes_in and not workspace.store.list()
     with nullcontext(Snapshot()) if is_new else workspace.reading() as snapshot:
         this = Planner(workspace, snapshot, settings)
-        if not this.upkeep():
+        if not this.upkeep() or (takes_in and not this.rename(configured)):
             return this.steps
         if flow == "run":
             if any(source.urls for source in settings.sources):

@@ -209,7 +209,9 @@ def _await(
             patience, fault = settings.pool_wait, "no worker came within train.pool_wait"
             if not (is_alive or is_told):
                 is_told = True
-                progress.note(f"waiting: the pool {settings.work_pool} has no worker, or is paused")
+                progress.note(
+                    f"waiting: {settings.work_pool} has no worker, or it or its queue is paused"
+                )
         elif state.is_pending():  # a container's image may be on its way
             is_alive, patience = False, SECONDS + settings.pool_wait
             fault = "a worker took it, and did not start it within train.pool_wait"

@@ -1,6 +1,6 @@
 """Each step, on the Run that they share. A step's libraries load only when it runs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial, wraps
 from typing import Concatenate, ParamSpec, TypeVar
@@ -97,6 +97,15 @@ def erase(run: Run) -> Tally:
     from flows.upkeep import erase
 
     return erase(run.writer, run.runner)
+
+
+@past_crashes
+def rename(run: Run, renames: Mapping[str, str]) -> Tally:
+    from flows.upkeep import rename
+
+    for old, new in renames.items():
+        progress.note(f"source {old} is now {new}")
+    return rename(run.writer, run.runner, renames)
 
 
 def upkeep(run: Run) -> None:
@@ -215,9 +224,13 @@ def release(run: Run, released: frozenset[str]) -> bool:
 
 
 def allowed_sources(workspace: Workspace, settings: Settings) -> list[Source]:
-    """Without those that were forgotten."""
+    """Without those that were forgotten, under this name or another."""
     marks = read_marks(workspace)
-    return [source for source in settings.sources if not marks.names_source(source.name)]
+    return [
+        source
+        for source in settings.sources
+        if not any(map(marks.names_source, (source.name, source.identity)))
+    ]
 
 
 def current_recipe(settings: Settings) -> Recipe:

@@ -1,13 +1,15 @@
-"""What every writer sees to first: damage that was noted, and takedowns that are pending.
+"""What a writer sees to first: noted damage, pending takedowns and renamed sources.
 
-Both commit replacements, switch the snapshot once, and then delete the originals. A kill leaves
-the note or the takedown standing, so the next writer finishes the job.
+All commit replacements, switch the snapshot once, and then delete the originals. A kill leaves
+the cause standing, so the next writer finishes the job.
 """
 
 import time
+from collections.abc import Mapping
 
 from corpus import progress
 from corpus.erasure import erase_from_batches, erase_from_sources
+from corpus.renames import rename_posts, rename_records
 from corpus.repair import salvage_batches, still_damaged, without_models
 from corpus.rewriting import Rewrite
 from corpus.takedowns import list_takedowns, pending_takedowns, pin_matches, read_marks
@@ -72,6 +74,17 @@ def erase(writer: Writer, runner: Runner) -> Tally:
         done = workspace.takedowns.committed() & {*snapshot.erased, *pending}
         writer.publish(erased=tuple(sorted(done)))
     return Tally(made=len(set(rewrite.batches) - set(snapshot.batches)))
+
+
+def rename(writer: Writer, runner: Runner, renames: Mapping[str, str]) -> Tally:
+    """The index follows when it is next built, as it does an edit."""
+    before = writer.snapshot
+    rewrite = Rewrite(writer.workspace.batches, before)
+    rename_posts(rewrite, renames)
+    writer.publish(batches=tuple(rewrite.batches), **reshard(writer, runner, rewrite.to_prepare))
+    rename_records(writer.workspace, renames)
+    collect_garbage_and_copies(writer)
+    return Tally(made=len(set(rewrite.batches) - set(before.batches)))
 
 
 def _outlast_readers(writer: Writer) -> bool:

@@ -11,6 +11,7 @@ from corpus.marks import Marks, fold
 from corpus.personal_numbers import find_numbers
 from corpus.posts import current_rows
 from corpus.records import Document
+from corpus.renames import find_renames
 from corpus.reports import read_standings
 from corpus.settings import Settings
 from corpus.snapshots import Snapshot
@@ -87,6 +88,16 @@ def check_sources(workspace: Workspace, settings: Settings, sources: Sequence[st
         names = {given} if given in known else {given, settings.source_for(given).name}
         if known.isdisjoint(names) and not any(map(read_marks(workspace).names_source, names)):
             raise InputError(f'there is no source "{given}"; `tuwen status` lists them')
+
+
+def with_other_names(workspace: Workspace, settings: Settings, marks: Marks) -> Marks:
+    """A source stays out under any later name, and its posts may still have an earlier one."""
+    renames = find_renames(workspace, settings.sources)
+    names = [old for old, new in renames.items() if marks.names_source(new)]
+    known = [(one.report.name, one.identity) for one in read_standings(workspace) if one.identity]
+    known += [(source.name, source.identity) for source in settings.sources]
+    names += [identity for name, identity in known if marks.names_source(name)]
+    return marks | Marks.naming(sources=names)
 
 
 def preview(workspace: Workspace, marks: Marks) -> Forgetting:

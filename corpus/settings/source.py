@@ -86,7 +86,7 @@ class Source(Section):
     def identity(self) -> str:
         """What it takes in, whatever its name."""
         rules = ([rule.pattern for rule in some] for some in (self.scope, self.exclude))
-        return digest(sorted(self.default_names), *rules)
+        return digest(sorted(self.default_names), *rules, self.columns)
 
     @field_validator("urls")
     @classmethod

@@ -42,7 +42,8 @@ class TrainSettings(Section):
     work_pool: str | None = None
     """The [Prefect work pool](cluster.md#the-gpu-machine) that fits models."""
     pool_wait: Seconds = HOUR
-    """The time to wait while that pool has no worker, and for a worker to start the run."""
+    """The time to wait while that pool has no worker or is paused, and for a worker to start the
+    run."""
     start_from: str | None = None
     """The id of an [earlier model](training.md#starting-from-an-earlier-model) in the workspace, or
     its first characters."""

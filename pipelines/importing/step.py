@@ -17,7 +17,7 @@ from corpus.logins import hide_credentials_in
 from corpus.machine import scratch_folder
 from corpus.marks import Marks
 from corpus.records import Media, Post, SetAside, storable
-from corpus.reports import Intake, SourceReport, add_report, adding_batches, former_names
+from corpus.reports import Intake, SourceReport, add_report, adding_batches
 from corpus.settings import Source
 from corpus.takedowns import read_marks
 from corpus.workspace import FILES, Workspace, Writer
@@ -36,10 +36,10 @@ MAX_REASON = 2000
 def import_sources(writer: Writer, sources: Sequence[Source], mask: bool = True) -> Intake:
     workspace, before = writer.workspace, set(writer.snapshot.batches)
     known = versions_on_disk(workspace.batches, writer.snapshot.batches)
-    reports, former = [], former_names(workspace, sources)
+    reports = []
     for source in sources:
         with adding_batches(writer) as add_batch:
-            batches = BatchWriter(workspace.batches, known, add_batch, former[source.name])
+            batches = BatchWriter(workspace.batches, known, add_batch)
             with batches.committing_apart():
                 reports.append(Import(workspace, source, batches, mask).run())
                 batches.flush()

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from corpus.digests import sha256
 from corpus.ledger import Ledger
-from corpus.settings import CrawlSettings, Settings, Source
+from corpus.settings import CrawlSettings, Source
 from corpus.workspace import LEDGERS
 from crawler import template
 from crawler.step import crawl
@@ -195,14 +195,3 @@ def test_a_large_sites_template_is_frozen(workspace, site):
     site.add_posts(range(1000, 1300))
     assert run_crawl(workspace, site.url).reports[0].changed == 300
     assert Ledger(workspace.series(LEDGERS, site.url)).site["template"] == frozen
-
-
-def test_the_posts_of_a_url_move_to_the_name_that_it_is_given(workspace, site):
-    site.add_posts(range(3))
-    for source in (Settings().source_for(site.url), Source(name="news", urls=[site.url])):
-        with workspace.writing() as writer:
-            crawl(writer, [source], CrawlSettings())
-    assert [post.source for post in stored_posts(workspace)] == ["news"] * 3
-    with workspace.writing() as writer:
-        crawl(writer, [Source(name="campus", urls=[site.url])], CrawlSettings())
-    assert [post.source for post in stored_posts(workspace)] == ["campus"] * 3

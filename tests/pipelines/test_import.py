@@ -7,7 +7,7 @@ import pytest
 
 from corpus.digests import sha256
 from corpus.reports import read_standings
-from corpus.settings import Settings, Source
+from corpus.settings import Settings
 from pipelines.importing import files
 from pipelines.importing.step import import_sources
 from tests.parts import captioned, picture, stored_posts, write_table
@@ -179,29 +179,6 @@ def test_file_names_unzipped_as_gbk_do_not_stop_an_import(workspace, folder):
     (folder / os.fsdecode("坏的.jpg".encode("gbk"))).write_bytes(b"junk")
     (report,) = run_import(workspace, folder).reports
     assert (report.posts, len(report.set_aside), len(stored_posts(workspace))) == (2, 1, 2)
-
-
-def test_the_posts_of_a_path_move_to_the_name_that_it_is_given(workspace, folder):
-    (table := folder / "t.csv").write_text(CLEAN, "utf-8")
-    run_import(workspace, table)
-    with workspace.writing() as writer:
-        import_sources(writer, [Source(name="events", path=table)])
-    assert not run_import(workspace, table).batches
-    assert [post.source for post in stored_posts(workspace)] == ["events", "events"]
-
-
-def test_posts_follow_a_renamed_source_and_stay_with_one_of_two_alike(workspace, folder):
-    (table := folder / "t.csv").write_text(CLEAN, "utf-8")
-
-    def owners_after(*names):
-        with workspace.writing() as writer:
-            import_sources(writer, [Source(name=name, path=table) for name in names])
-        return {post.source for post in stored_posts(workspace)}
-
-    assert owners_after("events") == {"events"}
-    assert owners_after("events", "twin") == {"events"}
-    assert owners_after("news") == {"news"}
-    assert owners_after("events") == {"events"}
 
 
 @pytest.mark.parametrize("grain", [0, 10**12], ids=["old files", "new files"])

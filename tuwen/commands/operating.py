@@ -125,6 +125,7 @@ def forget(
     marks = takedowns.marks_for(settings, *named)
     if source:
         takedowns.check_sources(workspace, settings, source)
+        marks = takedowns.with_other_names(workspace, settings, marks)
     if dry_run:
         found = takedowns.preview(workspace, marks)
     else:

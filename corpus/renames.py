@@ -1,0 +1,57 @@
+"""When a source gets another name, all that the workspace has of it follows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from corpus.erasure import edit_batch
+from corpus.parquet import read_parquet
+from corpus.posts import POSTS
+from corpus.records import Post
+from corpus.reports import read_standings, rename_standing
+from corpus.rewriting import Rewrite
+from corpus.settings import Source
+from corpus.workspace import FILES, JOURNALS, LEDGERS, REPORTS, Workspace
+
+RECORDS = (JOURNALS, FILES, LEDGERS, REPORTS)
+"""The reports are last, since they tell that a rename is unfinished."""
+
+
+def find_renames(workspace: Workspace, sources: Sequence[Source]) -> dict[str, str]:
+    """New names by old ones. A source never goes back from a given name to a default one."""
+    named = [source for source in sources if source.name not in source.default_names]
+    renames = {
+        old: source.name
+        for source in named
+        for old in source.default_names
+        if any(workspace.series(kind, old).names() for kind in RECORDS)
+    }
+    names = {source.identity: source.name for source in named}
+    for standing in read_standings(workspace) if named else ():
+        if standing.identity in names:
+            renames[standing.report.name] = names[standing.identity]
+    taken = {source.name for source in sources}
+    return {old: new for old, new in renames.items() if old not in taken}
+
+
+def rename_posts(rewrite: Rewrite, renames: Mapping[str, str]) -> None:
+    """Outdated versions too, so that a takedown of the source finds them."""
+
+    def renamed(post: Post) -> Post:
+        return replace(post, source=renames.get(post.source, post.source))
+
+    for batch in list(rewrite.batches):
+        sources = read_parquet(rewrite.units[batch], POSTS, ["source"])["source"]
+        if renames.keys() & sources.to_pylist():
+            edit_batch(rewrite, batch, renamed)
+
+
+def rename_records(workspace: Workspace, renames: Mapping[str, str]) -> None:
+    """Those that the new name has already are kept."""
+    for old, new in renames.items():
+        for kind in (FILES, LEDGERS):
+            unit, target = workspace.series(kind, old).newest(), workspace.series(kind, new)
+            if unit and not target.names():
+                target.append({file: unit.read(file) for file in unit.manifest.files})
+        rename_standing(workspace, old, new)
+        for kind in RECORDS:
+            workspace.series(kind, old).clear()

@@ -1,0 +1,75 @@
+from pathlib import Path
+
+import pytest
+
+from corpus.reports import read_standings
+from tests.parts import captioned, files_holding, searchable, stored_posts, tuwen_json, write_table
+
+
+@pytest.fixture
+def ask(workspace, tiny_flags, tmp_path):
+    """Gives a command under settings that name these sources."""
+
+    def given(*arguments, **places):
+        config = tmp_path / "tuwen.toml"
+        lines = (
+            f"[[sources]]\nname = '{name}'\ndelay = 0\n"
+            + (f"path = '{place}'\n" if isinstance(place, Path) else f"urls = ['{place}']\n")
+            for name, place in places.items()
+        )
+        config.write_text("".join(lines))
+        options = ("-c", config, "-w", workspace.location)
+        return tuwen_json(*arguments, *options, flags=tiny_flags, here=True)
+
+    return given
+
+
+@pytest.fixture
+def table(tmp_path):
+    return write_table(tmp_path / "t.csv", captioned(range(3)))
+
+
+def owners(workspace):
+    return [post.source for post in stored_posts(workspace)]
+
+
+def test_every_post_follows_whether_its_row_is_kept_edited_or_gone(ask, workspace, settings, table):
+    ask("run", table)
+    ask("run", old=table)
+    assert owners(workspace) == ["old"] * 3
+    write_table(table, [*captioned([0]), {"image": 1, "text": "图片 改过"}])
+    assert list(ask("run", "--dry-run", new=table)["steps"]) == ["rename"]
+    ask("run", new=table)
+    assert (
+        owners(workspace) == [hit.source for hit in searchable(workspace, settings)] == ["new"] * 3
+    )
+    assert [standing.report.name for standing in read_standings(workspace)] == ["new"]
+    assert not any(step["made"] for step in ask("run", new=table)["steps"].values())
+
+
+def test_a_site_keeps_its_history_there_and_back(ask, workspace, site):
+    site.sends_etags = True
+    site.add_posts(range(3))
+    ask("crawl", old=site.url)
+    site.answers.clear()
+    ask("crawl", "--full", new=site.url)
+    assert owners(workspace) == ["new"] * 3
+    assert {status for path, status in site.answers if path.startswith("/post")} == {304}
+    ask("crawl", old=site.url)
+    assert owners(workspace) == ["old"] * 3
+
+
+def test_neither_a_twin_nor_a_bare_path_takes_a_sources_posts(ask, workspace, table):
+    ask("import", first=table, twin=table)
+    ask("import", "twin", first=table, twin=table)
+    ask("import", table)
+    assert owners(workspace) == ["first"] * 3
+
+
+@pytest.mark.parametrize("name", ["old", "new"])
+def test_a_source_is_forgotten_under_either_name_and_stays_out(ask, workspace, table, name):
+    ask("import", old=table)
+    assert len(ask("forget", "--source", name, new=table)["posts"]) == 3
+    write_table(table, captioned(range(4)))
+    ask("import", newest=table)
+    assert owners(workspace) == files_holding(workspace, "picture") == []
