@@ -69,13 +69,19 @@ class Workspace:
     def reading(self) -> Iterator[Snapshot]:
         """The newest snapshot, whose units no writer deletes meanwhile."""
         self._check_format()
+        with self.noting_damage(), self.claiming() as number, self.store.spooling():
+            yield self.snapshot(number)
+
+    @contextmanager
+    def claiming(self) -> Iterator[int]:
+        """The same by its number alone."""
         while True:
             number = self.newest_number()
-            with ExitStack() as stack, self.noting_damage(), self.store.spooling():
+            with ExitStack() as stack:
                 with suppress(WorkspaceError):  # a workspace may be mounted read-only
                     stack.enter_context(Holding(self.store, READERS, number))
                 if number == self.newest_number():  # else a sweep may have missed the claim
-                    yield self.snapshot(number)
+                    yield number
                     return
 
     def snapshots_being_read(self) -> set[int]:

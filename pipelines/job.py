@@ -11,7 +11,7 @@ from typing import Any
 
 from corpus.errors import InputError
 from corpus.loading import loading
-from corpus.workspace import FORMAT_FILE
+from corpus.workspace import FORMAT_FILE, Workspace
 from modeling.parcels import receive
 from modeling.source import require_source, source_identity
 from pipelines.isolation import attempt
@@ -43,7 +43,7 @@ def start_pipeline(
     # As bytes, they pass through a runner's coders and schedulers unopened.
     elements = beam.Create(list(map(pickle.dumps, tasks)), reshuffle=runner is None)
     _ = pipeline | elements | beam.Map(work, source_identity())
-    return pipeline.run(test_runner_api=False)  # a test of Beam itself, which doubles the start
+    return pipeline.run(test_runner_api=False)  # a round trip that tests Beam itself
 
 
 def perform(element: bytes, source: str, threads: int = 1) -> str:
@@ -60,5 +60,7 @@ def perform(element: bytes, source: str, threads: int = 1) -> str:
                 )
             if task.weights:
                 receive(units.store, task.weights)
-            attempt(task, threads)
+            # A cluster may go on after its driver is killed; a takedown then waits for this claim.
+            with Workspace(units.store.location, for_task=True).claiming():
+                attempt(task, threads)
     return name

@@ -1,3 +1,8 @@
+import pickle
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,6 +18,9 @@ from corpus.takedowns import lift_takedown, order_takedown, pending_takedowns
 from corpus.verification import verify
 from corpus.workspace import Workspace
 from flows import upkeep
+from modeling.source import source_identity
+from pipelines.job import perform
+from pipelines.tasks import Task
 from retrieval.upkeep import roll_back
 from tests.parts import (
     article,
@@ -161,6 +169,37 @@ def test_a_reader_keeps_its_files_and_the_next_writer_finishes(workspace, two_mo
         assert len(list(post_records(workspace, snapshot))) == 5
     run_steps(workspace, two_models, names=["prepare"])
     assert not pending_takedowns(workspace, workspace.snapshot())
+    assert files_holding(workspace, SECRET) == []
+
+
+@dataclass(frozen=True)
+class Orphan(Task):
+    """It has read a post, and its driver is gone by the time that it commits."""
+
+    workspace: Workspace
+
+    @property
+    def target(self):
+        return self.workspace.shards, "late"
+
+    def run(self, threads):
+        self.workspace.store.put("begun", b"")
+        before = self.workspace.newest_number()
+        while self.workspace.newest_number() == before:
+            time.sleep(0.05)
+        time.sleep(1)
+        self.workspace.shards.commit("late", {"posts": SECRET.encode()})
+
+
+def test_what_a_task_of_a_killed_run_commits_meanwhile_is_erased_too(workspace, settings, tmp_path):
+    table = write_table(tmp_path / "t.csv", [{"text": SECRET}, {"text": "留下"}])
+    run_steps(workspace, settings, [table], ["import_"])
+    with ThreadPoolExecutor() as worker:
+        task = worker.submit(perform, pickle.dumps(Orphan(workspace)), source_identity())
+        while not (workspace.store.exists("begun") or task.done()):
+            time.sleep(0.05)
+        assert forget(workspace, settings, naming(settings, phrases=SECRET), None).is_erased
+    assert task.result() == "late"
     assert files_holding(workspace, SECRET) == []
 
 
