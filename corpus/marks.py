@@ -11,6 +11,7 @@ from pydantic import field_serializer
 
 from corpus.digests import digest
 from corpus.records import Document, Post, storable, url_id
+from corpus.settings import Source
 from corpus.spelling import unify
 
 HAN = r"[\u2e80-\u9fff\uff00-\uffef]"
@@ -42,9 +43,24 @@ class Phrase(NamedTuple):
         return any(digest(folded[at : at + self.length]) == self.mark for at in starts)
 
 
+class Likeness(NamedTuple):
+    """What tells a post in its source once it has moved, even if its text was touched up."""
+
+    source: str
+    content: str
+
+    @classmethod
+    def of(cls, post: Post) -> "Likeness":
+        content, images = post.fingerprint, [item.sha256 for item in post.media]
+        if post.title and post.published and images:
+            content = digest(post.title, post.published.isoformat(), post.author, images)
+        return cls(digest(post.source), content)
+
+
 class Marks(Document):
     posts: frozenset[str] = frozenset()
-    """The ids of posts and of URLs, and likenesses."""
+    """The ids of posts and of URLs."""
+    likenesses: frozenset[Likeness] = frozenset()
     images: frozenset[str] = frozenset()
     authors: frozenset[str] = frozenset()
     sources: frozenset[str] = frozenset()
@@ -98,8 +114,17 @@ class Marks(Document):
             return post
         return self.censor(replace(post, media=kept)) if kept or post.titled_texts else None
 
+    def allows(self, source: Source) -> bool:
+        """Unless it was forgotten, under this name or another."""
+        return not (self.names_source(source.name) or self.names_source(source.identity))
+
     def names_source(self, name: str) -> bool:
         return digest(name) in self.sources
+
+    def likenesses_moved(self, old: str, new: str) -> "Marks":
+        """Those in one source, as they are under its new name."""
+        moved = (one for one in self.likenesses if one.source == digest(old))
+        return Marks(likenesses=frozenset(one._replace(source=digest(new)) for one in moved))
 
     def names_url(self, url: str) -> bool:
         return bool(self.posts) and url_id(url) in self.posts
@@ -119,7 +144,7 @@ class Marks(Document):
         urls += [item.url.rpartition("#page=")[0] for item in post.media if "#page=" in item.url]
         return (
             post.id in self.posts
-            or likeness(post) in self.posts
+            or Likeness.of(post) in self.likenesses
             or any(map(self.names_url, urls))
             or self.names_source(post.source)
             or self._names_author(post.author or "")
@@ -134,14 +159,6 @@ class Marks(Document):
         parts += [word for part in parts for word in SPACE_BESIDE_HAN.split(part)]
         names = [byline, *parts, *(ROLES.sub("", part.strip()) for part in parts)]
         return any(digest(fold(name)) in self.authors for name in names)
-
-
-def likeness(post: Post) -> str:
-    """What tells a post in its source once it has moved, even if its text was touched up."""
-    images = [item.sha256 for item in post.media]
-    if post.title and post.published and images:
-        return digest(post.source, post.title, post.published.isoformat(), post.author, images)
-    return digest(post.source, post.fingerprint)
 
 
 def fold(text: str) -> str:

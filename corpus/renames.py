@@ -9,7 +9,8 @@ from corpus.posts import POSTS
 from corpus.records import Post
 from corpus.reports import read_standings, rename_standing
 from corpus.rewriting import Rewrite
-from corpus.settings import Source
+from corpus.settings import Settings, Source
+from corpus.takedowns import list_takedowns, order_takedown, read_marks
 from corpus.workspace import FILES, JOURNALS, LEDGERS, REPORTS, Workspace
 
 RECORDS = (JOURNALS, FILES, LEDGERS, REPORTS)
@@ -33,6 +34,12 @@ def find_renames(workspace: Workspace, sources: Sequence[Source]) -> dict[str, s
     return {old: new for old, new in renames.items() if old not in taken}
 
 
+def due_renames(workspace: Workspace, settings: Settings) -> dict[str, str]:
+    """A forgotten source has nothing left to move."""
+    allowed = filter(read_marks(workspace).allows, settings.every_source)
+    return find_renames(workspace, list(allowed))
+
+
 def rename_posts(rewrite: Rewrite, renames: Mapping[str, str]) -> None:
     """Outdated versions too, so that a takedown of the source finds them."""
 
@@ -43,6 +50,14 @@ def rename_posts(rewrite: Rewrite, renames: Mapping[str, str]) -> None:
         sources = read_parquet(rewrite.units[batch], POSTS, ["source"])["source"]
         if renames.keys() & sources.to_pylist():
             edit_batch(rewrite, batch, renamed)
+
+
+def rename_marks(workspace: Workspace, renames: Mapping[str, str]) -> None:
+    for takedown in list_takedowns(workspace):
+        marks = read_marks(workspace, [takedown.id])
+        for old, new in renames.items():
+            if moved := marks.likenesses_moved(old, new):
+                order_takedown(workspace, moved, follows=takedown.follows)
 
 
 def rename_records(workspace: Workspace, renames: Mapping[str, str]) -> None:

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from corpus.cache import OCR, caches_in
 from corpus.digests import digest
-from corpus.marks import Marks, likeness
+from corpus.marks import Likeness, Marks
 from corpus.posts import current_posts
 from corpus.records import Document, Post, Storable, url_id
 from corpus.snapshots import Snapshot
@@ -46,11 +46,11 @@ class Matches:
     @property
     def marks(self) -> Marks:
         urls = (url for post in self.posts for url in (post.url, *post.aliases) if url)
-        keys = {
-            *map(url_id, urls),
-            *(key for post in self.posts for key in (post.id, likeness(post))),
-        }
-        return Marks(posts=frozenset(keys), images=frozenset({*self.images, *self.showing_phrase}))
+        return Marks(
+            posts=frozenset({*map(url_id, urls), *(post.id for post in self.posts)}),
+            likenesses=frozenset(map(Likeness.of, self.posts)),
+            images=frozenset({*self.images, *self.showing_phrase}),
+        )
 
 
 def order_takedown(

@@ -13,7 +13,7 @@ from prefect.client.schemas.objects import State
 
 from corpus import progress
 from corpus.errors import DamagedError, InputError
-from corpus.renames import find_renames
+from corpus.renames import due_renames
 from corpus.settings import Settings
 from corpus.units import Tally
 from flows import steps
@@ -74,8 +74,7 @@ def chain(setup: Setup, settings: Settings, create: bool = False) -> Iterator[Ch
             this.upkeep()
             if create:
                 _note_forgotten_sources(run)
-                configured = steps.allowed_sources(run.writer.workspace, setup.settings())
-                if renames := find_renames(run.writer.workspace, configured):
+                if renames := due_renames(run.writer.workspace, settings):
                     this.step("rename", steps.rename, renames=renames)
             yield this
             this.upkeep()  # for a takedown that was ordered meanwhile

@@ -1,7 +1,7 @@
 """`--dry-run`: which units each step would make, and why. This changes nothing."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import nullcontext
 
 from corpus import batches as limits
@@ -11,10 +11,10 @@ from corpus.errors import InputError
 from corpus.keys import DistinctKeys, to_keys
 from corpus.posts import current_rows
 from corpus.records import CLIPS, Document, Kind
-from corpus.renames import find_renames
+from corpus.renames import due_renames
 from corpus.rewriting import batches_to_compact
 from corpus.selection import Selection
-from corpus.settings import Settings, Source
+from corpus.settings import Settings
 from corpus.snapshots import Snapshot, describe_changes
 from corpus.surveys import clip_kinds
 from corpus.takedowns import pending_takedowns
@@ -70,9 +70,9 @@ class Planner:
             self._plan("erase", [], notes=[f"{len(pending)} takedown(s) are carried out first"])
         return not damaged
 
-    def rename(self, sources: Sequence[Source]) -> bool:
+    def rename(self) -> bool:
         """Whether the later steps can be told."""
-        if renames := find_renames(self.workspace, sources):
+        if renames := due_renames(self.workspace, self.settings):
             notes = [f"the posts of {old} move to {new}" for old, new in renames.items()]
             self._plan("rename", [], notes=[*notes, "the rest can be told only after that"])
         return not renames
@@ -285,14 +285,13 @@ def plan(
     full: bool,
     selection: Selection,
     retry_crashed: bool = False,
-    configured: Sequence[Source] = (),
 ) -> dict[str, StepPlan]:
     """The steps are those of the flow of that name."""
     takes_in = flow in ("run", "crawl", "import_")
     is_new = takes_in and not workspace.store.list()
     with nullcontext(Snapshot()) if is_new else workspace.reading() as snapshot:
         this = Planner(workspace, snapshot, settings)
-        if not this.upkeep() or (takes_in and not this.rename(configured)):
+        if not this.upkeep() or (takes_in and not this.rename()):
             return this.steps
         if flow == "run":
             if any(source.urls for source in settings.sources):

@@ -224,13 +224,7 @@ def release(run: Run, released: frozenset[str]) -> bool:
 
 
 def allowed_sources(workspace: Workspace, settings: Settings) -> list[Source]:
-    """Without those that were forgotten, under this name or another."""
-    marks = read_marks(workspace)
-    return [
-        source
-        for source in settings.sources
-        if not any(map(marks.names_source, (source.name, source.identity)))
-    ]
+    return list(filter(read_marks(workspace).allows, settings.sources))
 
 
 def current_recipe(settings: Settings) -> Recipe:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 from corpus import progress
 from corpus.erasure import erase_from_batches, erase_from_sources
-from corpus.renames import rename_posts, rename_records
+from corpus.renames import rename_marks, rename_posts, rename_records
 from corpus.repair import salvage_batches, still_damaged, without_models
 from corpus.rewriting import Rewrite
 from corpus.takedowns import list_takedowns, pending_takedowns, pin_matches, read_marks
@@ -82,6 +82,7 @@ def rename(writer: Writer, runner: Runner, renames: Mapping[str, str]) -> Tally:
     rewrite = Rewrite(writer.workspace.batches, before)
     rename_posts(rewrite, renames)
     writer.publish(batches=tuple(rewrite.batches), **reshard(writer, runner, rewrite.to_prepare))
+    rename_marks(writer.workspace, renames)
     rename_records(writer.workspace, renames)
     collect_garbage_and_copies(writer)
     return Tally(made=len(set(rewrite.batches) - set(before.batches)))

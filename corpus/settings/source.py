@@ -83,10 +83,13 @@ class Source(Section):
         return frozenset(map(default_name, [self.path] if self.path else self.urls))
 
     @property
+    def patterns(self) -> list[list[str]]:
+        return [[rule.pattern for rule in rules] for rules in (self.scope, self.exclude)]
+
+    @property
     def identity(self) -> str:
         """What it takes in, whatever its name."""
-        rules = ([rule.pattern for rule in some] for some in (self.scope, self.exclude))
-        return digest(sorted(self.default_names), *rules, self.columns)
+        return digest(sorted(self.default_names), *self.patterns, self.columns)
 
     @field_validator("urls")
     @classmethod

@@ -47,6 +47,7 @@ class Settings(Section):
     writer: WriterSettings = WriterSettings()
     status: StatusSettings = StatusSettings()
     schedule: ScheduleSettings = ScheduleSettings()
+    _passed_over: tuple[Source, ...] = ()
 
     @field_validator("sources")
     @classmethod
@@ -55,6 +56,11 @@ class Settings(Section):
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise ValueError(f'two sources are named "{twice}"')
         return sources
+
+    @property
+    def every_source(self) -> tuple[Source, ...]:
+        """With the configured ones that `with_targets` passed over."""
+        return self.sources + self._passed_over
 
     @property
     def on_this_machine(self) -> Self:
@@ -70,7 +76,7 @@ class Settings(Section):
     ) -> Self:
         """These settings for the given source names, URLs and paths; none means every source."""
         chosen = [self.source_for(item) if isinstance(item, str) else item for item in targets]
-        sources = {source.name: dict(source) for source in chosen or self.sources}.values()
+        sources = {source.name: dict(source) for source in chosen or self.sources}
         given = {"encoding": encoding, "budget": budget}
         override = {key: value for key, value in given.items() if value}
         mapped: dict[str, list[str]] = {}
@@ -79,8 +85,12 @@ class Settings(Section):
             if not equals:
                 raise InputError(f'--column "{flag}": write it as text=NAME')
             mapped.setdefault(column.strip().lower(), []).append(name)
-        changed = [item | override | {"columns": item["columns"] | mapped} for item in sources]
-        return _validated(type(self), dict(self, sources=changed))
+        changed = [
+            item | override | {"columns": item["columns"] | mapped} for item in sources.values()
+        ]
+        settings = _validated(type(self), dict(self, sources=changed))
+        settings._passed_over = tuple(one for one in self.every_source if one.name not in sources)
+        return settings
 
     def source_for(self, target: str) -> Source:
         """A configured source keeps its rules, whether it is named or its place is given."""

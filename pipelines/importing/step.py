@@ -222,12 +222,15 @@ class Import:
         return files
 
     def _read_again(self, item: Media) -> bytes:
-        if not (data := self._embedded.read(item)):
-            if not os.path.isfile(item.url) and item.sha256 in self._stored:  # noqa: PTH113
-                return self._stored.read(item.sha256)
-            data = kinds.read_file(Path(item.url), item.kind)
-            if self._files.vouches_for(item):
-                return data
-        if sha256(data) != item.sha256:
-            raise InputError(f"{item.url} changed during the import; run it again")
-        return data
+        if data := self._embedded.read(item):
+            return _unchanged(data, item)
+        if not os.path.isfile(item.url) and item.sha256 in self._stored:  # noqa: PTH113
+            return self._stored.read(item.sha256)
+        data = kinds.read_file(Path(item.url), item.kind)
+        return data if self._files.vouches_for(item) else _unchanged(data, item)
+
+
+def _unchanged(data: bytes, item: Media) -> bytes:
+    if sha256(data) != item.sha256:
+        raise InputError(f"{item.url} changed during the import; run it again")
+    return data

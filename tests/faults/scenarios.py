@@ -78,6 +78,15 @@ def forget(stage):
     return ["forget", "--phrase", PHRASE]
 
 
+def rename(stage):
+    _, url, table = arguments = new_run(stage)
+    stage.tuwen(*arguments)
+    (config := stage.folder / "named.toml").write_text(
+        f"sources = [{{name = 'site', urls = ['{url}']}}, {{name = 'table', path = '{table}'}}]"
+    )
+    return ["run", "--config", config]
+
+
 def gc(stage):
     """Three models go live in turn, since the last but one is kept for a rollback."""
     table = stage.table("a", range(30))
@@ -87,13 +96,14 @@ def gc(stage):
     return ["gc"]
 
 
-# The group kills add up to 200, of which 40 are end to end. The slowest come first, so that
+# The group kills add up to 212, of which 40 are of a plain `run`. The slowest come first, so that
 # parallel jobs end together.
 # fmt: off
 SCENARIOS = {
     "run-workers": Scenario(new_run, {"group": 3, "parent": 2, "worker": 2}, "models", goes_live=True, workers=2),
     "run": Scenario(new_run, {"group": 18, "parent": 3, "crawler": 1, "disk": 4}, "models", goes_live=True),
     "run-nightly": Scenario(nightly_run, {"group": 16, "parent": 2, "disk": 2}, "vectors", goes_live=True),
+    "rename": Scenario(rename, {"group": 12, "disk": 1}, "batches", goes_live=True),
     "crawl": Scenario(crawl, {"group": 22, "parent": 2, "crawler": 2, "disk": 2}, "batches"),
     "run-cold": Scenario(new_run, {"group": 3, "parent": 1}, "models", goes_live=True, cold=True),
     "train": Scenario(last_of("prepare", "train"), {"group": 24, "parent": 1, "disk": 2}, "models"),

@@ -172,12 +172,12 @@ def test_a_phrase_is_found_in_compressed_parquet(tmp_path):
     assert storage.files_holding(tmp_path, phrase) == [".x.draft"]
 
 
-def test_the_whole_plan_has_200_group_kills_and_40_are_end_to_end():
+def test_the_whole_plan_has_212_group_kills_and_40_are_of_a_plain_run():
     kills = {
         name: sum(draw.kind == "group" for draw in draws)
         for name, draws in plan(list(SCENARIOS), seed=0).items()
     }
-    assert sum(kills.values()) == 200
+    assert sum(kills.values()) == 212
     assert sum(count for name, count in kills.items() if name.startswith("run")) == 40
 
 

@@ -59,6 +59,29 @@ def test_a_site_keeps_its_history_there_and_back(ask, workspace, site):
     assert owners(workspace) == ["old"] * 3
 
 
+def test_a_bare_urls_posts_move_to_its_first_name_while_another_source_runs(
+    ask, workspace, site, table
+):
+    site.add_posts(range(3))
+    ask("crawl", site.url, "--set", "crawl.delay=0")
+    ask("import", "table", news=site.url, table=table)
+    assert sorted(owners(workspace)) == ["news"] * 3 + ["table"] * 3
+
+
+def test_a_forgotten_post_stays_out_when_its_source_is_renamed_and_it_moves(ask, workspace, site):
+    site.add_posts(range(3))
+    ask("crawl", old=site.url)
+    takedown = ask("forget", "--url", f"{site.url}/post/2", old=site.url)["takedown"]
+    ask("crawl", new=site.url)
+    site.pages["/moved"] = site.pages.pop("/post/2")
+    site.list_on_home("/moved")
+    ask("crawl", newest=site.url)
+    assert owners(workspace) == ["newest"] * 2
+    ask("forget", "--lift", takedown, newest=site.url)
+    ask("crawl", newest=site.url)
+    assert owners(workspace) == ["newest"] * 3
+
+
 def test_neither_a_twin_nor_a_bare_path_takes_a_sources_posts(ask, workspace, table):
     ask("import", first=table, twin=table)
     ask("import", "twin", first=table, twin=table)

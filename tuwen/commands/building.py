@@ -236,8 +236,7 @@ def _plan(invocation: Invocation, flow: str, parameters: dict[str, Any]) -> None
         since=given("since"), until=given("until"), batches=given("batches") or ()
     )
     full, retry_crashed = given("full", False), given("retry_crashed", False)
-    configured = invocation.settings.sources
-    steps = plan(flow, invocation.workspace, settings, full, selection, retry_crashed, configured)
+    steps = plan(flow, invocation.workspace, settings, full, selection, retry_crashed)
     invocation.answer({"dry_run": True, "steps": steps}, lambda: show_plan(steps))
 
 
