@@ -46,6 +46,8 @@ def _read(path: Path, columns: Columns) -> Iterator[Row]:
             where = f'{path} sheet "{sheet.title}" row {number}'
             if number > limits.MAX_SHEET_ROWS:
                 raise InputError(f"{where} is over Excel's limit of {limits.MAX_SHEET_ROWS:,} rows")
+            if not row:  # a stray cell far down leaves a million such
+                continue
             values, fault = [], None
             for cell, column in zip(row, meanings, strict=False):
                 values.append(_value(cell, book.epoch if column == "published" else None))

@@ -24,7 +24,7 @@ from tests.parts import Site, command, picture, stored_posts, write_table
 from tests.pipelines.test_import_formats import ONE, assert_reasons, run_import, write, write_book
 
 CAP = 1536 << 20
-HUGE = 2 * CAP
+HUGE = CAP + 512
 CAUSES = {
     "line.csv": "line 2: the row is over the limit of 8,000,000 characters",
     "quotes.csv": "the row is over the limit of 8,000,000 characters",
