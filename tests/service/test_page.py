@@ -7,10 +7,12 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from corpus.digests import sha256
 from corpus.settings import load_settings
 from corpus.workspace import Workspace
 from tests.clips import make_tiny_whisper
 from tests.parts import run_steps, write_table
+from tests.pipelines import test_transition_steps as tiles
 from tests.pipelines.test_clip_steps import sounds
 from tests.service.parts import FILES, KEYS, MARKUP, SECRET, serving
 from tuwen.service.access import Token
@@ -142,7 +144,7 @@ def test_an_image_can_be_chosen_dropped_or_pasted(page):
         expect(page.locator("#example")).to_contain_text(f"{way}.png")
         expect(first if way == "paste" else page.get_by_role("alert")).to_contain_text(re.compile("講座|cannot be read as an image"))  # fmt: skip
     with page.expect_response(re.compile("search/image.*find=images")) as again:
-        page.get_by_label("Images").check()
+        page.get_by_role("radio", name="Images").check()
     assert again.value.json()["hits"][0]["sha256"] == KEYS["poster"]
     page.set_input_files("#file", {"name": "b.png", "mimeType": "image/png", "buffer": bytes(2 << 20)})  # fmt: skip
     expect(page.get_by_role("alert")).to_contain_text("too large")
@@ -203,6 +205,21 @@ def test_a_sound_plays(page, tiny_flags, tmp_path):
         expect(page.locator(".facts")).to_contain_text("audio/wav")
         page.locator("audio").evaluate("audio => audio.play()")
         expect(page.locator("audio")).to_have_js_property("ended", True)
+
+
+def test_an_upload_may_be_of_the_second_image_modality(page, tiny_flags, tmp_path):
+    workspace = Workspace(str(tmp_path / "workspace"))
+    settings, data = tiles.example("transition.toml", tiny_flags), tiles.second(1, 2)
+    run_steps(workspace, settings, [tiles.table(tmp_path)])
+    with serving(workspace, settings) as server:
+        page.goto(f"{server.url}/?find=image_b")
+        expect(page.get_by_label("Source")).to_be_visible()
+        expect(page.get_by_label("It belongs with")).to_be_hidden()
+        page.set_input_files("#file", {"name": "b.png", "mimeType": "image/png", "buffer": data})
+        page.get_by_label("It belongs with").select_option("image_b")
+        expect(page).to_have_url(re.compile("as=image_b"))
+        expect(page.locator("#hits")).to_have_attribute("aria-busy", "false")
+        expect(cards(page).first.locator("img")).to_have_attribute("src", re.compile(sha256(data)))
 
 
 def test_it_fits_a_phone_in_both_languages(page):

@@ -1,7 +1,7 @@
 // The page's state lives in its address, so that links, reloads and the back button all work.
 
 export const FILTERS = ["site", "author", "since", "until"];
-const FIELDS = ["q", "like", "find", ...FILTERS, "sort", "k", "open"];
+const FIELDS = ["q", "like", "as", "find", ...FILTERS, "sort", "k", "open"];
 
 /** An uploaded image cannot be shared. It stays with its entry in this tab's history. */
 export function readState() {

@@ -62,9 +62,10 @@ export function showOptions(state, find, finds, sources) {
   );
   fill(one("#finds"), tabs);
   if (hadFocus) one("#finds :checked").focus();
+  one("#modality").hidden = !state.upload || !finds.includes("image_b");
   const sites = [...new Set(["", ...sources, state.site])];
   fill(options.elements.site, sites.map((value) => element("option", { value }, sourceName(value) || say("anySite"))));
-  for (const name of [...FILTERS, "sort"]) {
+  for (const name of ["as", ...FILTERS, "sort"]) {
     const control = options.elements[name];
     if (control.value !== state[name]) control.value = state[name];
   }

@@ -21,8 +21,9 @@ async function call(path, parameters = {}, options = {}) {
   return body;
 }
 
-export function search({ q, like, upload }, options, signal) {
-  if (upload) return call("search/image", options, { method: "POST", body: upload, signal });
+export function search({ q, like, upload, as }, options, signal) {
+  const posting = { method: "POST", body: upload, signal };
+  if (upload) return call("search/image", { is_image_b: as === "image_b", ...options }, posting);
   if (like) return call(`search/like/${encodeURIComponent(like)}`, options, { signal });
   return call("search", { q, excerpt: "match", ...options }, { signal });
 }

@@ -16,6 +16,7 @@ const WORDS = {
   videos: ["视频", "Videos"],
   audio: ["音频", "Audio"],
   image_b: ["配对图像", "Paired images"],
+  modality: ["此图属于", "It belongs with"],
   filters: ["筛选", "Filters"],
   site: ["来源", "Source"],
   anySite: ["全部", "All"],
