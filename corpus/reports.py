@@ -60,6 +60,11 @@ class Standing(Document):
     last_success: datetime | None
     listed_before: tuple[int, ...]
 
+    def renamed(self, name: str) -> "Standing":
+        set_aside = tuple(one.model_copy(update={"source": name}) for one in self.report.set_aside)
+        report = self.report.model_copy(update={"name": name, "set_aside": set_aside})
+        return self.model_copy(update={"report": report})
+
     @property
     def collapse(self) -> str | None:
         report = self.report
@@ -144,9 +149,7 @@ def read_standings(workspace: Workspace) -> list[Standing]:
 
 def rename_standing(workspace: Workspace, old: str, new: str) -> None:
     if (standing := read_standing(workspace, old)) and not read_standing(workspace, new):
-        set_aside = [one.model_copy(update={"source": new}) for one in standing.report.set_aside]
-        report = standing.report.model_copy(update={"name": new, "set_aside": tuple(set_aside)})
-        _append(workspace.series(REPORTS, new), standing.model_copy(update={"report": report}))
+        _append(workspace.series(REPORTS, new), standing.renamed(new))
 
 
 def redact_report(workspace: Workspace, standing: Standing, hides: Callable[[str], bool]) -> None:

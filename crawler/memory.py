@@ -38,9 +38,10 @@ class Memory:
         self.entries = self._ledger.entries
         site = Site.model_validate(self._ledger.site)
         self.template = site.template
+        patterns = [[rule.pattern for rule in rules] for rules in (source.scope, source.exclude)]
         self._rules = digest(
             source.urls,
-            source.patterns,
+            patterns,
             self.profiles.identity,
             settings.max_depth,
             mask,

@@ -74,8 +74,8 @@ def chain(setup: Setup, settings: Settings, create: bool = False) -> Iterator[Ch
             this.upkeep()
             if create:
                 _note_forgotten_sources(run)
-                if renames := due_renames(run.writer.workspace, settings):
-                    this.step("rename", steps.rename, renames=renames)
+                if due_renames(run.writer.workspace, settings):
+                    this.step("rename", steps.rename)
             yield this
             this.upkeep()  # for a takedown that was ordered meanwhile
         except Exception as error:

@@ -1,6 +1,6 @@
 """Each step, on the Run that they share. A step's libraries load only when it runs."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial, wraps
 from typing import Concatenate, ParamSpec, TypeVar
@@ -9,6 +9,7 @@ from corpus import progress
 from corpus.dictionary import load_dictionary
 from corpus.errors import CrashError, InputError
 from corpus.indexes import live_of
+from corpus.renames import due_renames, first_moves
 from corpus.reports import Intake, SourceReport
 from corpus.selection import Selection
 from corpus.settings import Settings, Source
@@ -100,12 +101,15 @@ def erase(run: Run) -> Tally:
 
 
 @past_crashes
-def rename(run: Run, renames: Mapping[str, str]) -> Tally:
+def rename(run: Run) -> Tally:
     from flows.upkeep import rename
 
-    for old, new in renames.items():
+    workspace, tally = run.writer.workspace, Tally()
+    for old, new in due_renames(workspace, run.settings).items():
         progress.note(f"source {old} is now {new}")
-    return rename(run.writer, run.runner, renames)
+    while renames := due_renames(workspace, run.settings):
+        tally += rename(run.writer, run.runner, first_moves(renames))
+    return tally
 
 
 def upkeep(run: Run) -> None:

@@ -92,11 +92,20 @@ def check_sources(workspace: Workspace, settings: Settings, sources: Sequence[st
 
 def with_other_names(workspace: Workspace, settings: Settings, marks: Marks) -> Marks:
     """A source stays out under any later name, and its posts may still have an earlier one."""
-    renames = find_renames(workspace, settings.sources)
-    names = [old for old, new in renames.items() if marks.names_source(new)]
-    known = [(one.report.name, one.identity) for one in read_standings(workspace) if one.identity]
-    known += [(source.name, source.identity) for source in settings.sources]
-    names += [identity for name, identity in known if marks.names_source(name)]
+    configured = {source.name: source.identity for source in settings.sources}
+    names = []
+    for old, new in find_renames(workspace, settings.sources).items():
+        if old in configured and (marks.names_source(old) or marks.names_source(new)):
+            raise InputError(
+                f'the posts under "{old}" are of the source that is now "{new}"; '
+                "`tuwen run` moves them, so give that first"
+            )
+        names += [old] * marks.names_source(new)
+    seen = {one.report.name: one.identity for one in read_standings(workspace) if one.identity}
+    # Another source may take other posts from the same place.
+    spared = {seen[name] for name in seen.keys() & configured if not marks.names_source(name)}
+    for name, identity in (*seen.items(), *configured.items()):
+        names += [identity] * (marks.names_source(name) and identity not in spared)
     return marks | Marks.naming(sources=names)
 
 

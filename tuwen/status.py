@@ -162,9 +162,9 @@ def _indexed(workspace: Workspace, snapshot: Snapshot, hiding: Marks) -> dict[st
 
 def _standings(workspace: Workspace, settings: Settings) -> dict[str, Standing | None]:
     known = {standing.report.name: standing for standing in read_standings(workspace)}
-    untried = [source.name for source in settings.sources if source.name not in known]
+    untried = [source for source in settings.sources if source.name not in known]
     marks = read_marks(workspace, None if untried else ())
-    return dict.fromkeys(name for name in untried if not marks.names_source(name)) | known
+    return dict.fromkeys(source.name for source in untried if marks.allows(source)) | known
 
 
 def _batches(snapshot: Snapshot, census: Census) -> Iterator[BatchStatus]:

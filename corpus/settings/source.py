@@ -83,13 +83,9 @@ class Source(Section):
         return frozenset(map(default_name, [self.path] if self.path else self.urls))
 
     @property
-    def patterns(self) -> list[list[str]]:
-        return [[rule.pattern for rule in rules] for rules in (self.scope, self.exclude)]
-
-    @property
     def identity(self) -> str:
-        """What it takes in, whatever its name."""
-        return digest(sorted(self.default_names), *self.patterns, self.columns)
+        """Where it takes its posts from, whatever its name."""
+        return digest(sorted(self.default_names), [rule.pattern for rule in self.scope])
 
     @field_validator("urls")
     @classmethod

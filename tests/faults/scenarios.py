@@ -79,10 +79,13 @@ def forget(stage):
 
 
 def rename(stage):
-    _, url, table = arguments = new_run(stage)
-    stage.tuwen(*arguments)
-    (config := stage.folder / "named.toml").write_text(
-        f"sources = [{{name = 'site', urls = ['{url}']}}, {{name = 'table', path = '{table}'}}]"
+    """A URL gets a name, which a table gives up."""
+    _, url, table = new_run(stage)
+    config = stage.folder / "named.toml"
+    config.write_text(f"sources = [{{name = 'news', path = '{table}'}}]")
+    stage.tuwen("run", url, table, "--config", config)
+    config.write_text(
+        f"sources = [{{name = 'news', urls = ['{url}']}}, {{name = 'table', path = '{table}'}}]"
     )
     return ["run", "--config", config]
 

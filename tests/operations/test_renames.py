@@ -1,3 +1,4 @@
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -10,16 +11,16 @@ from tests.parts import captioned, files_holding, searchable, stored_posts, tuwe
 def ask(workspace, tiny_flags, tmp_path):
     """Gives a command under settings that name these sources."""
 
-    def given(*arguments, **places):
+    def given(*arguments, rules="", code=0, **places):
         config = tmp_path / "tuwen.toml"
         lines = (
-            f"[[sources]]\nname = '{name}'\ndelay = 0\n"
+            f"[[sources]]\nname = '{name}'\ndelay = 0\n{rules}\n"
             + (f"path = '{place}'\n" if isinstance(place, Path) else f"urls = ['{place}']\n")
             for name, place in places.items()
         )
         config.write_text("".join(lines))
         options = ("-c", config, "-w", workspace.location)
-        return tuwen_json(*arguments, *options, flags=tiny_flags, here=True)
+        return tuwen_json(*arguments, *options, flags=tiny_flags, code=code, here=True)
 
     return given
 
@@ -82,6 +83,38 @@ def test_a_forgotten_post_stays_out_when_its_source_is_renamed_and_it_moves(ask,
     assert owners(workspace) == ["newest"] * 3
 
 
+@pytest.mark.parametrize("names", ["ba", "bc", "ca"])
+def test_names_may_be_swapped_or_passed_on(ask, workspace, table, tmp_path, names):
+    other = write_table(tmp_path / "other.csv", captioned([7]))
+    ask("import", a=table, b=other)
+    places = dict(zip(names, (table, other), strict=True))
+    for name in names:
+        if name in "ab":
+            refusal = ask("forget", "--source", name, code=2, **places)
+            assert "`tuwen run` moves them" in refusal["error"]
+    ask("import", **places)
+    assert Counter(owners(workspace)) == {names[0]: 3, names[1]: 1}
+    assert {one.report.name for one in read_standings(workspace)} == set(names)
+    assert "rename" not in ask("import", **places)["steps"]
+
+
+def test_posts_follow_a_name_that_changes_with_the_columns(ask, workspace, table):
+    ask("import", old=table)
+    rules = "columns = {label = ''}"
+    assert len(ask("forget", "--source", "new", "--dry-run", rules=rules, new=table)["posts"]) == 3
+    ask("import", rules=rules, new=table)
+    assert owners(workspace) == ["new"] * 3
+
+
+def test_a_twin_outlasts_the_removal_and_the_takedown_of_another(ask, workspace, table):
+    ask("import", first=table, twin=table)
+    assert "rename" not in ask("import", twin=table)["steps"]
+    ask("forget", "--source", "first", first=table, twin=table)
+    write_table(table, captioned([8]))
+    ask("import", first=table, twin=table)
+    assert owners(workspace) == ["twin"]
+
+
 def test_neither_a_twin_nor_a_bare_path_takes_a_sources_posts(ask, workspace, table):
     ask("import", first=table, twin=table)
     ask("import", "twin", first=table, twin=table)
@@ -95,4 +128,5 @@ def test_a_source_is_forgotten_under_either_name_and_stays_out(ask, workspace, t
     assert len(ask("forget", "--source", name, new=table)["posts"]) == 3
     write_table(table, captioned(range(4)))
     ask("import", newest=table)
+    ask("status", "--check", newest=table)
     assert owners(workspace) == files_holding(workspace, "picture") == []
