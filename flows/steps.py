@@ -105,10 +105,12 @@ def rename(run: Run) -> Tally:
     from flows.upkeep import rename
 
     workspace, tally = run.writer.workspace, Tally()
-    for old, new in due_renames(workspace, run.settings).items():
+    renames = due_renames(workspace, run.settings)
+    for old, new in renames.items():
         progress.note(f"source {old} is now {new}")
-    while renames := due_renames(workspace, run.settings):
+    while renames:
         tally += rename(run.writer, run.runner, first_moves(renames))
+        renames = due_renames(workspace, run.settings)
     return tally
 
 

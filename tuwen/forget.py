@@ -100,13 +100,14 @@ def with_other_names(workspace: Workspace, settings: Settings, marks: Marks) -> 
                 f'the posts under "{old}" are of the source that is now "{new}"; '
                 "`tuwen run` moves them, so give that first"
             )
-        names += [old] * marks.names_source(new)
+        if marks.names_source(new):
+            names.append(old)
     seen = {one.report.name: one.identity for one in read_standings(workspace) if one.identity}
     # Another source may take other posts from the same place.
     spared = {seen[name] for name in seen.keys() & configured if not marks.names_source(name)}
-    for name, identity in (*seen.items(), *configured.items()):
-        names += [identity] * (marks.names_source(name) and identity not in spared)
-    return marks | Marks.naming(sources=names)
+    known = (*seen.items(), *configured.items())
+    identities = {identity for name, identity in known if marks.names_source(name)}
+    return marks | Marks.naming(sources=[*names, *(identities - spared)])
 
 
 def preview(workspace: Workspace, marks: Marks) -> Forgetting:

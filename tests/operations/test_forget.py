@@ -31,6 +31,7 @@ from tests.parts import (
     run_steps,
     searchable,
     stored_posts,
+    wait_until,
     write_table,
 )
 from tuwen.demo.server import SITE
@@ -185,8 +186,7 @@ class Orphan(Task):
     def run(self, threads):
         self.workspace.store.put("begun", b"")
         before = self.workspace.newest_number()
-        while self.workspace.newest_number() == before:
-            time.sleep(0.05)
+        wait_until(lambda: self.workspace.newest_number() != before)
         time.sleep(1)
         self.workspace.shards.commit("late", {"posts": SECRET.encode()})
 
@@ -196,8 +196,7 @@ def test_what_a_task_of_a_killed_run_commits_meanwhile_is_erased_too(workspace, 
     run_steps(workspace, settings, [table], ["import_"])
     with ThreadPoolExecutor() as worker:
         task = worker.submit(perform, pickle.dumps(Orphan(workspace)), source_identity())
-        while not (workspace.store.exists("begun") or task.done()):
-            time.sleep(0.05)
+        wait_until(lambda: workspace.store.exists("begun") or task.done())
         assert forget(workspace, settings, naming(settings, phrases=SECRET), None).is_erased
     assert task.result() == "late"
     assert files_holding(workspace, SECRET) == []
